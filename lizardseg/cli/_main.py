@@ -1,0 +1,53 @@
+"""The `lizardseg` command. Each public module of this package is a subcommand: its `command` function or Typer app."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+import lizardseg
+from lizardseg import cli
+from lizardseg.errors import LizardsegError
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(lizardseg.__version__)
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Find and count very small animals in drone surveys. Try `lizardseg demo` first."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    for module in pkgutil.iter_modules(cli.__path__):
+        if not module.name.startswith("_"):
+            command = import_module(f"{cli.__name__}.{module.name}").command
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=module.name)
+            else:
+                app.command(module.name)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run one command and return its exit status: 0, 1 for bad input or a failed job, 2 for bad usage."""
+    log = logging.getLogger("lizardseg")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        return build_app()(arguments, prog_name="lizardseg", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        message, status = error.format_message(), 2
+    except (LizardsegError, OSError) as error:
+        message, status = str(error), 1
+    typer.echo(f"error: {' '.join(message.splitlines())}", err=True)
+    return status

@@ -1,0 +1,1 @@
+"""The disk cache, splits, augmentation and the sample generator."""

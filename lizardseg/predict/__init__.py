@@ -1,0 +1,1 @@
+"""From pixels to animals: blocks, runtimes, blending and objects."""

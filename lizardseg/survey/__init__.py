@@ -1,0 +1,1 @@
+"""Counting jobs, and what turns their detections into a survey result."""

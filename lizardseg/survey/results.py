@@ -1,0 +1,175 @@
+"""The results folder: what a count stores, and how everything after it reads that back."""
+
+import csv
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+import shapely
+
+from lizardseg.errors import ResultsError
+from lizardseg.files import PathLike, atomic, write_json
+from lizardseg.imagery import Georef
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """One thing that the model found, in its input's own pixels. It is `counted` when its score reaches the threshold.
+
+    An animal seen in several overlapping frames appears once.
+    """
+
+    image: str
+    x_px: float
+    y_px: float
+    score: float
+    label: str
+    xmin_px: float
+    ymin_px: float
+    xmax_px: float
+    ymax_px: float
+    length_px: float
+    lon: float | None
+    lat: float | None
+    length_m: float | None
+    counted: bool
+
+
+@dataclass(frozen=True)
+class Input:
+    """One image of a survey.
+
+    `image`: its name, unique in the survey. `error`: why some or all of it could not be searched.
+    `searched`: the ground that it accounts for, in its own pixels: readable, not nodata, inside the boundary and, where
+    inputs overlap, not given to another. So the inputs' shapes cover the survey once, and their areas add up.
+    `placement`: how it was put on the ground: by its own georeferencing, as a raw frame, or not at all.
+    `preview`: a small picture of all of it, relative to the results folder.
+    """
+
+    image: str
+    path: str
+    width_px: int
+    height_px: int
+    searched: shapely.Geometry
+    area_ha: float | None
+    gsd_m: float | None
+    resampled: bool
+    placement: Literal["georeferenced", "frame", "none"]
+    georef: Georef | None
+    preview: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    """A finished count. `model` holds the model's `name` and its model.json; `settings` the options of the count."""
+
+    folder: Path
+    inputs: tuple[Input, ...]
+    candidates: tuple[Candidate, ...]
+    classes: tuple[str, ...]
+    threshold: float
+    model: dict[str, Any]
+    settings: dict[str, Any]
+
+    @property
+    def detections(self) -> tuple[Candidate, ...]:
+        return tuple(found for found in self.candidates if found.counted)
+
+    @property
+    def count(self) -> int:
+        return len(self.detections)
+
+    @property
+    def area_ha(self) -> float | None:
+        """The area searched, or None unless it is known for every input that was searched."""
+        areas = [item.area_ha for item in self.inputs if item.area_ha is not None or not item.searched.is_empty]
+        return None if not areas or None in areas else sum(area or 0.0 for area in areas)
+
+    @property
+    def density_per_ha(self) -> float | None:
+        return _density(self.count, self.area_ha)
+
+
+def _density(count: int, area_ha: float | None) -> float | None:
+    return count / area_ha if area_ha else None
+
+
+def as_text(value: str) -> str:
+    """A cell that a spreadsheet shows as text: one that could start a formula gets a leading apostrophe."""
+    return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+
+def write_table(path: Path, columns: list[str], rows: list[list[Any]]) -> None:
+    """A CSV that is safe to open in a spreadsheet. None becomes an empty cell."""
+    with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in [columns, *rows])
+
+
+def save_results(results: Results) -> None:
+    """Write detections.csv, survey.json and, last, summary.json."""
+    names = [field.name for field in fields(Candidate)]
+    shown = ["class" if name == "label" else name for name in names[:-1]]
+    table = [[getattr(found, name) for name in names] for found in results.candidates]
+    write_table(results.folder / "detections.csv", shown, [row[:-1] for row in table if row[-1]])
+    stored = {
+        "format_version": FORMAT_VERSION,
+        **{name: getattr(results, name) for name in ("classes", "threshold", "model", "settings")},
+        "inputs": [
+            {**vars(item), "searched": item.searched.wkb_hex, "georef": item.georef and asdict(item.georef)}
+            for item in results.inputs
+        ],
+        "candidates": {"columns": names, "rows": table},
+    }
+    with atomic(results.folder / "survey.json") as draft:
+        draft.write_text(json.dumps(stored), encoding="utf-8")
+    write_json(results.folder / "summary.json", summarise(results))
+
+
+def summarise(results: Results) -> dict[str, Any]:
+    """The contents of summary.json."""
+    by_class, by_image = (Counter(getattr(d, key) for d in results.detections) for key in ("label", "image"))
+    shown = ("image", "path", "width_px", "height_px", "area_ha", "gsd_m", "resampled", "placement", "error")
+    return {
+        "format_version": FORMAT_VERSION,
+        "complete": not any(item.error for item in results.inputs),
+        "count": results.count,
+        "classes": {name: by_class[name] for name in results.classes},
+        "area_ha": results.area_ha,
+        "density_per_ha": results.density_per_ha,
+        "threshold": results.threshold,
+        "model": results.model.get("name"),
+        "settings": results.settings,
+        "inputs": [
+            {
+                **{name: getattr(item, name) for name in shown},
+                "count": None if item.error and item.searched.is_empty else by_image[item.image],
+                "density_per_ha": _density(by_image[item.image], item.area_ha),
+            }
+            for item in results.inputs
+        ],
+    }
+
+
+def load_results(folder: PathLike) -> Results:
+    """Read a results folder. Raises ResultsError if it is not one, or is from a later release."""
+    path = Path(folder) / "survey.json"
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ResultsError(f"{path}: format {stored['format_version']} is from a later release; upgrade lizardseg")
+        for item in stored["inputs"]:
+            item["searched"] = shapely.from_wkb(item["searched"])
+            item["georef"] = item["georef"] and Georef(item["georef"]["crs"], tuple(item["georef"]["matrix"]))
+        inputs = tuple(Input(**item) for item in stored["inputs"])
+        candidates = tuple(Candidate(*row) for row in stored["candidates"]["rows"])
+        rest = (tuple(stored["classes"]), stored["threshold"], stored["model"], stored["settings"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise ResultsError(f"{folder}: not a finished results folder; make one with `lizardseg count`") from None
+    except (ValueError, KeyError, TypeError, shapely.errors.ShapelyError) as error:
+        raise ResultsError(f"{path}: damaged ({error}); run `lizardseg count` again") from None
+    return Results(Path(folder), inputs, candidates, *rest)

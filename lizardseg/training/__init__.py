@@ -1,0 +1,1 @@
+"""Stages, cross-validation and threshold tuning."""
