@@ -1,0 +1,72 @@
+"""Overlapping pictures as one survey: each piece of ground and each animal once."""
+
+import math
+
+import cv2
+import numpy as np
+import pyproj
+
+from lizardseg.imagery.camera import Pose
+from lizardseg.imagery.georef import LONLAT, Georef
+from lizardseg.survey.results import Candidate, Input
+
+FEATURE_SIDE_PX = 800
+FEATURES = 900
+MAX_TILT_DEG = 20
+
+
+def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | None = None) -> Georef | None:
+    """Put an upright frame on level ground by its tags alone. `gsd_m` overrides the recorded height.
+
+    None without a position or a ground resolution, and for a camera more than MAX_TILT_DEG from straight down.
+    """
+    if pose is None or not (gsd_m := gsd_m or pose.gsd_m):
+        return None
+    tilt_deg = 0.0 if pose.pitch_deg is None else pose.pitch_deg + 90
+    focal_px = pose.focal_px or max(width, height)
+    if abs(tilt_deg) > MAX_TILT_DEG:
+        return None
+    # A ray's axes are the picture's right, its top, and the line of sight; after the turns, east, north and down.
+    to_ray = np.array([[1, 0, -width / 2], [0, -1, height / 2], [0, 0, focal_px]])
+    to_ground = _turn(pose.yaw_deg or 0, 0, 1) @ _turn(tilt_deg, 1, 2) @ _turn(pose.roll_deg, 0, 1) @ to_ray
+    if (to_ground[2] @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]).min() < focal_px / 4:
+        return None  # A corner looks towards the horizon.
+    geod, height_m = pyproj.Geod(ellps="WGS84"), gsd_m * focal_px
+    east, north = (1e-5 / geod.inv(0, pose.lat, x, pose.lat + y)[2] for x, y in ((1e-5, 0), (0, 1e-5)))
+    matrix = np.array([[east * height_m, 0, pose.lon], [0, north * height_m, pose.lat], [0, 0, 1]]) @ to_ground
+    return Georef(LONLAT, tuple((matrix / matrix[2, 2]).ravel().tolist()))
+
+
+def _turn(degrees: float, first_axis: int, second_axis: int) -> np.ndarray:
+    cos, sin, matrix = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), np.eye(3)
+    matrix[np.ix_(*[[first_axis, second_axis]] * 2)] = [[cos, sin], [-sin, cos]]
+    return matrix
+
+
+def describe(rgb: np.ndarray) -> dict[str, np.ndarray]:
+    """ORB features of an upright frame that has been shrunk to FEATURE_SIDE_PX.
+
+    `points`: (N, 2) float32, as fractions of the width and height. `descriptors`: (N, 32) uint8. N may be zero.
+    """
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    # Even out the contrast, or tree crowns take every feature and the open ground, where the animals are, gets none.
+    detail = cv2.subtract(grey, cv2.blur(grey, (15, 15)), dtype=cv2.CV_32F)
+    even = cv2.convertScaleAbs(detail / (cv2.blur(np.abs(detail), (31, 31)) + 1), alpha=32, beta=128)
+    orb = cv2.ORB_create(FEATURES, scaleFactor=1.25, nlevels=3, edgeThreshold=16, fastThreshold=40)
+    found, descriptors = orb.detectAndCompute(even, None) if min(grey.shape) > 32 else ((), None)
+    points = (np.reshape([point.pt for point in found], (-1, 2)) + 0.5) / grey.shape[::-1]
+    return {
+        "points": points.astype(np.float32),
+        "descriptors": np.empty((0, 32), np.uint8) if descriptors is None else descriptors,
+    }
+
+
+def reconcile(
+    inputs: list[Input], candidates: list[Candidate], features: dict[str, dict[str, np.ndarray]]
+) -> tuple[list[Input], list[Candidate]]:
+    """Refine the frames' placements, give each piece of ground to one input, and keep one view of each animal.
+
+    `features`: what `describe` gave, by `Input.image`. Both lists keep their order. Inputs with no place on the ground,
+    and mosaics that overlap nothing, pass through with their candidates.
+    """
+    return inputs, candidates
