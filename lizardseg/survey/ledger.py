@@ -1,0 +1,334 @@
+"""Stored decisions laid over the present count: what is known, what was sampled, and what to show next.
+
+A decision is part of a random sample only under the draw that brought it up. When a recount changes what there is to
+draw from, the decision still stands for its own place, and the rest is sampled afresh.
+"""
+
+import hashlib
+import json
+import logging
+from collections import defaultdict
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from lizardseg.labels.decisions import Box, Decisions, Mark, Search, Source, Spot, Verdict
+from lizardseg.survey import sampling
+from lizardseg.survey.plots import Plots, body_length_px
+from lizardseg.survey.results import Candidate, Results
+
+log = logging.getLogger(__name__)
+
+VERDICTS = ("", "confirmed", "rejected", "unsure")
+OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
+
+
+def _digest(*parts: object) -> str:
+    raw = (
+        part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part, sort_keys=True).encode() for part in parts
+    )
+    return hashlib.sha256(b"".join(raw)).hexdigest()[:16]
+
+
+def spot_of(found: Candidate) -> Spot:
+    box = (found.xmin_px, found.ymin_px, found.xmax_px, found.ymax_px)
+    return Spot._make((*map(float, (found.x_px, found.y_px, *box, found.score)), found.label))
+
+
+class Ledger:
+    """One thread at a time. Inputs, candidates and plots are referred to by number.
+
+    Per candidate: `verdicts` (OPEN, ...), `labels` (into `classes`, as corrected), `strata`, and `drawn` (in the sample).
+    `extras`: marks that are on no candidate. `searches`: by plot. `leftovers`: (input, spot) that searched plots left to
+    the candidates' review, but which this count does not have; they are asked first.
+    """
+
+    def __init__(self, results: Results) -> None:
+        self.results, self.store = results, Decisions(results.folder)
+        stored = self.store.read()
+        self.numbers = self._locate({entry.source for entry in stored})
+        self.entries = [entry for entry in stored if entry.source in self.numbers]
+        if lost := len(stored) - len(self.entries):
+            log.warning("%s: %d decisions are on images that changed or are not in this count", self.store.path, lost)
+        marks = [entry for entry in self.entries if isinstance(entry, Mark)]
+        searches = [entry for entry in self.entries if isinstance(entry, Search)]
+
+        found = results.candidates
+        named = {item.image: number for number, item in enumerate(results.inputs)}
+        self.classes = list(
+            dict.fromkeys([*results.classes, *(c.label for c in found), *(m.spot.label for m in marks)])
+        )
+        self.inputs = np.array([named[c.image] for c in found], int)
+        table = np.array([(c.x_px, c.y_px, c.score, c.counted, c.lon, c.lat) for c in found], float).reshape(-1, 6)
+        self.xy, self.scores, self.counted, self.lonlat = table[:, :2], table[:, 2], table[:, 3] > 0, table[:, 4:]
+        self.predicted = np.array([self.classes.index(c.label) for c in found], int)
+        self.strata = sampling.strata(self.scores, self.predicted)
+        # Workers may list the same candidates in another order.
+        names = np.unique([item.image for item in results.inputs], return_inverse=True)[1][self.inputs]
+        order = np.lexsort((*self.xy.T, names))
+        self.members = _groups(self.inputs, order, len(results.inputs))
+        self._in_stratum = _groups(self.strata, order, len(self.classes) * sampling.SCORE_BANDS)
+        model = {name: value for name, value in results.model.items() if name not in ("name", "path", "threshold")}
+        self._draws = [_digest(model, names[own], self.xy[own].round()) for own in self._in_stratum]
+        self.count = _digest(self._draws)
+
+        self.verdicts, self.labels = np.zeros(len(found), int), self.predicted.copy()
+        self.drawn = np.zeros(len(found), bool)
+        self.marks: dict[int, Mark] = {}
+        self.extras: list[Mark] = []
+        self._lay_marks(marks)
+
+        self.plots = Plots(results, {self.numbers[search.source]: search.grid for search in searches})
+        grounds = [
+            (item.image, round(item.searched.area), item.searched.is_empty or item.searched.bounds)
+            for item in results.inputs
+        ]
+        # A new model may have been trained on the searched plots, and would miss less there than anywhere else.
+        self.plot_draw = _digest(model, grounds, self.plots.grids, len(self.plots))
+        rates = self.store.design(self.plot_draw)
+        if rates is None:
+            rates = (
+                sampling.plot_rates(self.plots.nearby(self.members, self.xy, self.scores**2)).astype("<f4").tobytes()
+            )
+        self.rates = np.frombuffer(rates, "<f4").astype(float)
+        self.searches: dict[int, Search] = {}
+        self._lay_searches(searches)
+        self.leftovers = self._leftovers()
+
+    def source(self, number: int) -> Source:
+        """An input as it is stored. Its size is -1 while the file is away."""
+        item = self.results.inputs[number]
+        path = Path(item.path).absolute()
+        return Source(
+            item.image, str(path), item.width_px, item.height_px, path.stat().st_size if path.is_file() else -1
+        )
+
+    def _locate(self, sources: set[Source]) -> dict[Source, int]:
+        """The input that each stored image is, also after it was moved or the count was given another root folder."""
+        by_file = defaultdict(list)
+        for number, item in enumerate(self.results.inputs):
+            by_file[Path(item.path).name].append(number)
+        numbers = {}
+        for old in sources:
+            for number in by_file[Path(old.path).name]:
+                new = self.source(number)
+                same = new.path == old.path or (new.name == old.name and not Path(old.path).exists())
+                if same and (new.width, new.height) == (old.width, old.height) and new.size in (old.size, -1):
+                    numbers[old] = number
+        return numbers
+
+    def _pair(self, number: int, spots: list[Spot], own: np.ndarray) -> dict[int, int]:
+        """Spots to the candidates `own` of an input, one to one, closest first, within half a body length."""
+        reach = body_length_px(self.results, self.results.inputs[number]) / 2
+        places = np.array([spot[:2] for spot in spots]).reshape(-1, 2)
+        left, right = shapely.STRtree(shapely.points(self.xy[own])).query(shapely.points(places), "dwithin", reach)
+        pairs: dict[int, int] = {}
+        taken = set()
+        for at in np.argsort(np.hypot(*(places[left] - self.xy[own[right]]).T), kind="stable"):
+            if left[at] not in pairs and right[at] not in taken:
+                pairs[int(left[at])] = int(own[right[at]])
+                taken.add(right[at])
+        return pairs
+
+    def _lay_marks(self, marks: list[Mark]) -> None:
+        by_input = defaultdict(list)
+        for mark in marks:
+            if mark.origin != "candidate" and mark.count == self.count:
+                self.extras.append(mark)  # The person saw these very candidates, and this is none of them.
+            else:
+                by_input[self.numbers[mark.source]].append(mark)
+        for number, own in by_input.items():
+            pairs = self._pair(number, [mark.spot for mark in own], self.members[number])
+            for at, mark in enumerate(own):
+                if at in pairs:
+                    self._set(pairs[at], mark)
+                elif shapely.intersects_xy(self.results.inputs[number].searched, *mark.spot[:2]):
+                    self.extras.append(mark)
+        ended = set()
+        for index, mark in sorted(self.marks.items(), key=lambda pair: -pair[1].id):
+            if mark.draw != self._draws[self.strata[index]]:
+                ended.add(self.strata[index])
+            self.drawn[index] = self.strata[index] not in ended
+
+    def _set(self, index: int, mark: Mark) -> None:
+        self.marks[index] = mark
+        self.verdicts[index], self.labels[index] = VERDICTS.index(mark.verdict), self.classes.index(mark.spot.label)
+
+    def _lay_searches(self, searches: list[Search]) -> None:
+        for search in searches:
+            plot = self.plots.at(self.numbers[search.source], *search.window[:2])
+            if plot is not None and (
+                search.draw == self.plot_draw or (self.plots.ground(plot) - shapely.from_wkb(search.ground)).area < 1
+            ):
+                self.searches[plot] = search
+
+    def _leftovers(self) -> list[tuple[int, Spot]]:
+        left = []
+        marked = {(self.numbers[entry.source], entry.spot[:2]) for entry in self.entries if isinstance(entry, Mark)}
+        for plot, search in self.searches.items():
+            if search.count != self.count:
+                number, ground = self.numbers[search.source], self.plots.ground(plot)
+                spots = [
+                    s for s in search.pending if (number, s[:2]) not in marked and shapely.intersects_xy(ground, *s[:2])
+                ]
+                found = self._pair(number, spots, self.within(number, search.window, 2))
+                left += [(number, spot) for at, spot in enumerate(spots) if at not in found]
+        return left
+
+    def drawn_plots(self) -> list[int]:
+        """The searched plots that are a random sample of the ground that was unsearched before them."""
+        newest = sorted(self.searches, key=lambda plot: -self.searches[plot].id)
+        return list(takewhile(lambda plot: self.searches[plot].draw == self.plot_draw, newest))
+
+    def within(self, number: int, box: Box, margin_lengths: float) -> np.ndarray:
+        """An input's candidates whose centres are in or near a box."""
+        own, margin = self.members[number], margin_lengths * body_length_px(self.results, self.results.inputs[number])
+        return own[
+            ((self.xy[own] >= np.subtract(box[:2], margin)) & (self.xy[own] <= np.add(box[2:], margin))).all(axis=1)
+        ]
+
+    def elsewhere(self, number: int, box: Box) -> list[tuple[int, Spot]]:
+        """Candidates of overlapping inputs that can be seen in a box of this one, and where."""
+        item = self.results.inputs[number]
+        if item.georef is None:
+            return []
+        corners = item.georef.to_ground(shapely.get_coordinates(shapely.box(*box)))
+        inside = ((self.lonlat >= corners.min(axis=0)) & (self.lonlat <= corners.max(axis=0))).all(axis=1)
+        near = np.flatnonzero(inside & (self.inputs != number))
+        places = item.georef.to_pixels(self.lonlat[near]).tolist()
+        return [
+            (int(i), self.spot_at(number, x, y, self.classes[self.labels[i]]))
+            for i, (x, y) in zip(near, places, strict=True)
+        ]
+
+    def spot_at(self, number: int, x: float, y: float, label: str) -> Spot:
+        half = body_length_px(self.results, self.results.inputs[number]) / 2
+        return Spot(x, y, x - half, y - half, x + half, y + half, 0.0, label)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        turns = np.full(len(self.xy), np.inf)
+        for draw, own in zip(self._draws, self._in_stratum, strict=True):
+            rng = np.random.default_rng(int(draw, 16))
+            shuffled = rng.permutation(own)
+            shuffled = shuffled[self.drawn[shuffled] | (self.verdicts[shuffled] == OPEN)]
+            turns[shuffled] = sampling.turns(len(shuffled), rng)
+        return np.argsort(turns, kind="stable")
+
+    @cached_property
+    def _plot_order(self) -> np.ndarray:
+        return sampling.plot_order(self.rates, np.random.default_rng(int(self.plot_draw, 16)))
+
+    @cached_property
+    def _asked_first(self) -> list[tuple[int, Spot]]:
+        return [*self.leftovers, *((self.numbers[m.source], m.spot) for m in self.extras if m.origin == "leftover")]
+
+    def candidate(self, index: int) -> tuple[int, Spot]:
+        """The input number and spot of something to decide. Leftovers are numbered on from the last candidate."""
+        if index >= len(self.xy):
+            return self._asked_first[index - len(self.xy)]
+        return int(self.inputs[index]), spot_of(self.results.candidates[index])
+
+    def next_candidates(self, many: int) -> list[int]:
+        first = [len(self.xy) + self._asked_first.index(leftover) for leftover in self.leftovers[:many]]
+        return [*first, *self._order[self.verdicts[self._order] == OPEN][: many - len(first)].tolist()]
+
+    def next_plots(self, many: int) -> list[int]:
+        return [plot for plot in self._plot_order[: len(self.searches) + many].tolist() if plot not in self.searches][
+            :many
+        ]
+
+    def _pending(self, number: int, box: Box, but: int = -1) -> tuple[Spot, ...]:
+        near = self.within(number, box, 0.5)
+        return tuple(spot_of(self.results.candidates[i]) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
+
+    def _add_mark(self, number: int, mark: Mark) -> Mark:
+        self.entries.append(mark := self.store.add(mark))
+        self.numbers[mark.source] = number
+        return mark
+
+    def decide(self, verdict: Verdict, label: str | None = None) -> None:
+        """Decide the next candidate, optionally correcting its class. None can be skipped: that would bias the sample."""
+        index = self.next_candidates(1)[0]
+        number, spot = self.candidate(index)
+        leftover = index >= len(self.xy)
+        mark = Mark(
+            source=self.source(number),
+            count=self.count,
+            draw="" if leftover else self._draws[self.strata[index]],
+            pending=self._pending(number, spot.surround(), but=index),
+            spot=spot._replace(label=label or spot.label),
+            verdict=verdict,
+            origin="leftover" if leftover else "candidate",
+        )
+        mark = self._add_mark(number, mark)
+        if leftover:
+            self.extras.append(mark)
+            del self.leftovers[0]
+        else:
+            self._set(index, mark)
+            self.drawn[index] = True
+
+    def click(self, x: float, y: float, label: str) -> None:
+        """Add a missed animal to the next plot."""
+        number = self.plots.place(self.next_plots(1)[0])[0]
+        spot = self.spot_at(number, x, y, label)
+        pending = self._pending(number, spot.surround())
+        mark = Mark(
+            source=self.source(number),
+            count=self.count,
+            pending=pending,
+            spot=spot,
+            verdict="confirmed",
+            origin="click",
+        )
+        self.extras.append(self._add_mark(number, mark))
+
+    def finish_plot(self) -> None:
+        """Record that the next plot has been searched."""
+        plot = self.next_plots(1)[0]
+        number, window = self.plots.place(plot)
+        self.store.fix_design(self.plot_draw, self.rates.astype("<f4").tobytes())
+        search = Search(
+            source=self.source(number),
+            count=self.count,
+            draw=self.plot_draw,
+            pending=self._pending(number, window),
+            window=window,
+            grid=self.plots.grids[number],
+            ground=self.plots.ground(plot).wkb_hex,
+            elsewhere=tuple(spot.box for i, spot in self.elsewhere(number, window) if self.verdicts[i] != REJECTED),
+        )
+        self.searches[plot] = self.store.add(search)
+        self.entries.append(self.searches[plot])
+        self.numbers[search.source] = number
+
+    def latest(self, in_plots: bool) -> Mark | Search | None:
+        """What an undo would take back: the newest entry of one mode, if it was made on this count."""
+        mine = (e for e in reversed(self.entries) if (isinstance(e, Search) or e.origin == "click") == in_plots)
+        entry = next(mine, None)
+        return entry if entry and entry.count == self.count else None
+
+    def take_back(self, entry: Mark | Search) -> None:
+        self.store.remove(entry)
+        self.entries = [other for other in self.entries if other is not entry]
+        if isinstance(entry, Search):
+            self.searches = {plot: search for plot, search in self.searches.items() if search is not entry}
+        elif entry in self.extras:
+            if entry.origin == "leftover":
+                place = (self.numbers[entry.source], entry.spot[:2])
+                self.leftovers.insert(0, next(item for item in self._asked_first if (item[0], item[1][:2]) == place))
+            self.extras.remove(entry)
+        else:
+            index = next(index for index, mark in self.marks.items() if mark is entry)
+            del self.marks[index]
+            self.verdicts[index], self.labels[index], self.drawn[index] = OPEN, self.predicted[index], False
+
+
+def _groups(keys: np.ndarray, order: np.ndarray, size: int) -> list[np.ndarray]:
+    """For each key from 0 up to `size`, the indices that have it, in the given order."""
+    ends = np.bincount(keys, minlength=size).cumsum()
+    return np.split(order[np.argsort(keys[order], kind="stable")], ends)[:size]
