@@ -15,7 +15,11 @@ FOLIAGE: list[Swatch] = [
     (3, (18, 42), (0.3, 0.8), (0.25, 0.8)),
     (0.7, (-5, 22), (0.5, 0.85), (0.4, 0.85)),
 ]
-WOOD: list[Swatch] = [(3, (15, 42), (0.25, 0.7), (0.15, 0.7)), (1.5, (20, 55), (0.03, 0.3), (0.25, 0.85)), FOLIAGE[0]]
+WOOD: list[Swatch] = [
+    (3, (15, 42), (0.25, 0.7), (0.15, 0.7)),
+    (1.5, (20, 55), (0.03, 0.3), (0.25, 0.85)),
+    (0.6, (55, 100), (0.25, 0.6), (0.25, 0.6)),
+]
 STONE: list[Swatch] = [(3, (20, 50), (0.03, 0.35), (0.3, 0.9)), (1, (190, 230), (0, 0.12), (0.2, 0.7))]
 LITTER: list[Swatch] = [(2, (0, 360), (0.2, 0.85), (0.3, 0.95)), (1, (0, 360), (0, 0.1), (0.7, 1))]
 
@@ -30,7 +34,7 @@ def render_clutter(rng: np.random.Generator, length_px: int = 128) -> np.ndarray
     Raises LizardsegError unless `length_px` is 8 to 1024.
     """
     sprites.check_length(length_px)
-    draw = sprites.pick(rng, [_leaf, _twig, _grass, _lump, _cone], [3.8, 3.6, 0.7, 1.5, 0.4])
+    draw = sprites.pick(rng, [_leaf, _twig, _sprig, _grass, _lump, _cone], [3.8, 3.6, 0.5, 0.5, 1.3, 0.3])
     detail = rng.uniform(0, 0.2) if rng.random() < 0.35 else rng.uniform(0.4, 1)
     rgb, alpha = draw(rng, length_px, detail)
     grain = noise(rng, alpha.shape, length_px * rng.uniform(0.005, 0.05)) * rng.uniform(0, 0.06 + 0.08 * detail)
@@ -47,17 +51,15 @@ def _grid(length_px: int, half_height: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _shade(rng: np.random.Generator, albedo: np.ndarray, relief_px: np.ndarray) -> np.ndarray:
     """Light a height map from a random side."""
-    slope = cv2.filter2D(relief_px, -1, np.outer([-1, 0, 1], [0, rng.normal(0, 0.3), 0]) + _ACROSS * rng.normal(0, 0.3))
+    across, down = rng.normal(0, 0.3, 2)
+    slope = cv2.filter2D(relief_px, -1, np.array([[0, -down, 0], [-across, 0, across], [0, down, 0]]))
     return albedo * (1 + 0.6 * np.tanh(slope))[..., None]
-
-
-_ACROSS = np.array([[0, 0, 0], [-1, 0, 1], [0, 0, 0]])
 
 
 def _leaf(rng: np.random.Generator, length_px: int, detail: float) -> Layers:
     half_width = rng.uniform(0.05, 0.17) if rng.random() < 0.5 else rng.uniform(0.15, 0.32)
     bow = rng.normal(0, 0.07) * (rng.random() < 0.65)
-    x, y = _grid(length_px, half_width * 1.25 + abs(bow) / 2)
+    x, y = _grid(length_px, half_width * 1.45 + abs(bow) / 2)
     y = y - bow * (4 * x * (1 - x) - 0.5)
     stalk = rng.uniform(0.05, 0.28) * (rng.random() < 0.45)
     blade = np.clip((x - stalk) / (1 - stalk), 0, 1)
@@ -123,6 +125,19 @@ def _twig(rng: np.random.Generator, length_px: int, detail: float) -> Layers:
     return _solid(rng, spheres, colour(rng, WOOD), length_px, detail)
 
 
+def _sprig(rng: np.random.Generator, length_px: int, detail: float) -> Layers:
+    """A shoot with small leaves or needles along it, which a careless eye takes for legs."""
+    stem = _stick(rng, np.zeros(3), 0, 1, [rng.uniform(0.008, 0.02), 0.007])
+    count, size, width = int(rng.integers(3, 14)), rng.uniform(0.12, 0.3), rng.uniform(0.04, 0.2)
+    along = np.linspace(0, 1, 20)
+    parts = [stem[:, :4]]
+    for index, root in enumerate(stem[(np.linspace(0.2, 0.99, count) * len(stem)).astype(int)]):
+        path = along * size * rng.uniform(0.7, 1.1) * np.exp(1j * rng.uniform(0.4, 1.1) * (-1) ** index)
+        radius = 0.004 + size * width * np.sin(np.pi * along) ** 2
+        parts.append(np.column_stack([root[0] + path.real, root[1] + path.imag, along * 0.02, radius]))
+    return _solid(rng, np.vstack(parts), colour(rng, FOLIAGE), length_px, detail)
+
+
 def _grass(rng: np.random.Generator, length_px: int, detail: float) -> Layers:
     blades = [
         _stick(rng, np.zeros(3), rng.normal(0, 0.22), rng.uniform(0.5, 1), [rng.uniform(0.008, 0.025), 0.004])
@@ -152,9 +167,12 @@ def _lump(rng: np.random.Generator, length_px: int, detail: float) -> Layers:
     polygon = (np.column_stack([ring.real, ring.imag]) + 1) / 2 * (shape[1] - 1, shape[0] - 1)
     mask = cv2.fillPoly(np.zeros(shape, np.uint8), [polygon.astype(np.int32)], 1)
     wear = int(shape[0] * rng.uniform(0, 0.12)) * 2 + 3
-    alpha = step(cv2.blur(mask.astype(np.float32), (wear, wear)) - 0.5, 1.5 / wear)
+    alpha = step(cv2.blur(mask.astype(np.float32), (wear, wear), borderType=cv2.BORDER_CONSTANT) - 0.5, 1.5 / wear)
     dome = np.sqrt(cv2.blur(cv2.distanceTransform(mask, cv2.DIST_L2, 3), (5, 5)).clip(0) * (shape[0] * rng.random()))
-    ridges = noise(rng, shape, length_px * rng.uniform(0.02, 0.08), stretch)
+    ridges = (
+        np.abs(noise(rng, shape, length_px * rng.uniform(0.04, 0.2), stretch)) * 2
+        + noise(rng, shape, 1.5, stretch) * 0.3
+    )
     stains = step(noise(rng, shape, length_px * rng.uniform(0.03, 0.2), stretch) - 0.5, 1.5)
     albedo = mix(colour(rng, palette), colour(rng, palette), stains * detail)
     return _shade(rng, albedo, (dome + ridges * (length_px * rng.uniform(0.003, 0.015))) * detail), alpha

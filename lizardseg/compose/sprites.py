@@ -133,10 +133,14 @@ def sunlight(
     sun /= np.linalg.norm(sun)
     half = sun + np.array([0, 0, 1])
     half /= np.linalg.norm(half)
-    sky = rng.uniform(0.18, 0.7)
-    diffuse = sky + (1.2 - sky) * np.maximum(normal @ sun.astype(np.float32), 0)
+    sky = rng.uniform(0.12, 0.85)
+    diffuse = sky + (1.27 - sky) * np.maximum(normal @ sun.astype(np.float32), 0)
     glint = np.clip(normal @ half.astype(np.float32), 0.1, 1) ** rng.uniform(5, 30) * (0.45 * rng.random() ** 2)
-    return albedo * diffuse[..., None] + glint[..., None]
+    # Skin mirrors the sky and the bright ground where it turns away from the camera.
+    rim = (1 - np.clip(normal[..., 2], 0, 1)) ** 2 * max(rng.uniform(-0.3, 0.9), 0)
+    shade_tint = 1 + np.float32(rng.normal(0, 0.16)) * np.array([1, 0, -1], np.float32)
+    light = mix(shade_tint, np.ones(3, np.float32), np.minimum(diffuse, 1)) * (diffuse + rim * 0.7)[..., None]
+    return albedo * light + (glint + rim * 0.22)[..., None]
 
 
 def dapple(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
@@ -149,7 +153,7 @@ def dapple(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def finish(rgb: np.ndarray, alpha: np.ndarray, length_px: int) -> np.ndarray:
-    """A tightly cropped uint8 RGBA sprite, `length_px` on its longer side, with straight alpha.
+    """A tightly cropped uint8 RGBA sprite, `length_px` wide and no higher, with straight alpha.
 
     Colour is spread under the transparent pixels, so that resampling the sprite gives it no dark rim.
     """
@@ -161,5 +165,7 @@ def finish(rgb: np.ndarray, alpha: np.ndarray, length_px: int) -> np.ndarray:
     rgba = cv2.cvtColor(cv2.convertScaleAbs(np.maximum(rgb[window], 0), alpha=255), cv2.COLOR_RGB2RGBA)
     rgba = rgba.reshape(-1, 4).take(np.flatnonzero(body)[nearest - 1], axis=0)
     rgba[..., 3] = alpha[window] * body * 255
-    scale = length_px / max(width, height)
-    return cv2.resize(rgba, (max(1, round(width * scale)), max(1, round(height * scale))))
+    if height > width:
+        rgba, width, height = cv2.transpose(rgba), height, width
+    size = (length_px, max(1, round(height * length_px / width)))
+    return cv2.resize(rgba, size, interpolation=cv2.INTER_CUBIC)  # linear would blur away the scales

@@ -6,9 +6,9 @@ import numpy as np
 from lizardseg.compose.sprites import noise, step
 from lizardseg.errors import LizardsegError
 
-SAND, SOIL, MOSS, THATCH = (208, 189, 152), (160, 137, 104), (104, 112, 58), (74, 80, 42)
-GREEN, STRAW = np.array([98, 130, 54]), np.array([190, 178, 112])
-SHADOW_PX = (2, 3)
+SAND, SOIL, MOSS, THATCH = (208, 189, 152), (160, 137, 104), (122, 122, 72), (88, 90, 52)
+GREEN, STRAW = np.array([98, 122, 60]), np.array([178, 166, 112])
+SHADOW_PX = np.array([2, 3], np.int32)
 _COARSE = 4
 """Colour varies slowly, so it is mixed on a grid this many times coarser than the picture."""
 
@@ -44,15 +44,16 @@ def _soil(rng: np.random.Generator, cover: np.ndarray, width: int, height: int) 
     crumbs = noise(rng, shape, 1.5)
     layers = [
         (SOIL, step(noise(rng, shape, 45) * 0.2 + cover - 0.3 + crumbs * 0.06, 0.9)),
-        (MOSS, step(cover - 0.55 + noise(rng, shape, 9) * 0.12 + crumbs * 0.09, 0.3) * 0.85),
+        (MOSS, step(cover - 0.55 + noise(rng, shape, 9) * 0.12 + crumbs * 0.12, 0.22) * 0.75),
         (THATCH, step(cover - 0.8, 0.4) * 0.8),
     ]
     colours = np.full((*shape, 3), SAND, np.uint8)
     for paint, amount in layers:
         colours = cv2.blendLinear(colours, cv2.merge([np.full(shape, c, np.uint8) for c in paint]), 1 - amount, amount)
-    relief = noise(rng, shape, 14) * 2.2 + noise(rng, shape, 4) * 0.45 + crumbs * 0.12
+    relief = noise(rng, shape, 14) * 2.2 + noise(rng, shape, 4) * 0.6 + crumbs * 0.25
     light = cv2.resize(1 + 0.05 * cv2.Sobel(relief, -1, 0, 1, ksize=1), (width, height))
-    light += noise(rng, light.shape, 2) * 0.03 + (rng.random(light.shape, np.float32) - 0.5) * 0.16
+    clods = noise(rng, light.shape, 2.5) * cv2.resize(0.025 + 0.09 * step(cover - 0.45, 0.5), (width, height))
+    light += clods + (rng.random(light.shape, np.float32) - 0.5) * 0.24
     gain = cv2.cvtColor(cv2.convertScaleAbs(light, alpha=128), cv2.COLOR_GRAY2RGB)
     return cv2.multiply(cv2.resize(colours, (width, height)), gain, scale=1 / 128)
 
@@ -66,35 +67,34 @@ def _places(rng: np.random.Generator, ground: np.ndarray, chance: np.ndarray, pe
 
 def _scatter_pebbles(rng: np.random.Generator, ground: np.ndarray, cover: np.ndarray) -> None:
     gravel = (0.12 + step(noise(rng, cover.shape, 40) - 0.8, 1.5)) * (1 - cover)
-    for x, y in _places(rng, ground, gravel, 3500).tolist():
-        size = min(1 + rng.exponential(1.3) ** 1.3, 11)
+    for x, y in _places(rng, ground, gravel, 5000).tolist():
+        size = min(1 + rng.exponential(1.1) ** 1.25, 9)
         long, short, angle = 2 * size, size * rng.uniform(1.2, 1.9), rng.uniform(0, 180)
         tone = rng.uniform(115, 205)
-        stone = np.array([tone, tone * 0.95, tone * rng.uniform(0.76, 0.92)])
+        stone = np.array([tone, tone * 0.93, tone * rng.uniform(0.76, 0.85)])
         for shift, scale, paint in ((0.35, 1, (104, 92, 76)), (0, 1, stone), (-0.18, 0.6, stone * 1.13)):
             box = ((x + shift * size * 0.7, y + shift * size), (long * scale, short * scale), angle)
             cv2.ellipse(ground, box, tuple(paint), -1, cv2.LINE_AA if size > 3 else cv2.LINE_8)
 
 
-def _grow_grass(rng: np.random.Generator, ground: np.ndarray, cover: np.ndarray, blades: int = 16) -> None:
+def _grow_grass(rng: np.random.Generator, ground: np.ndarray, cover: np.ndarray, blades: int = 28) -> None:
     """Tufts of bowed blades, drawn in layers from dark to light, over their own shadow."""
-    roots = _places(rng, ground, 0.012 + step(cover - 0.68, 0.65) ** 1.5, 1700)
+    roots = _places(rng, ground, 0.008 + step(cover - 0.68, 0.65) ** 1.7, 5000)
     if not len(roots):
         return
     shape = (len(roots), blades)
-    reach = rng.uniform(10, 36, (len(roots), 1)) * rng.uniform(0.4, 1.1, shape)
-    blade = reach * (np.exp(2j * np.pi * rng.random(shape)) + 0.25)
+    reach = (6 + 30 * rng.random((len(roots), 1)) ** 2) * rng.uniform(0.3, 1.1, shape)
+    blade = reach * (np.exp(2j * np.pi * rng.random(shape)) + 0.4)
     bow = np.exp(1j * rng.normal(0, 0.35, shape))
     path = np.stack([blade * 0.06, blade * 0.55, blade * (0.55 + 0.45 * bow)], -1)
+    path += rng.normal(0, 1.8, (*shape, 1)) + 1j * rng.normal(0, 1.8, (*shape, 1))
     lines = (np.stack([path.real, path.imag], -1) + roots[:, None, None]).astype(np.int32)
 
-    shadow = cv2.polylines(
-        np.zeros(ground.shape[:2], np.uint8), lines.reshape(-1, 3, 2) + np.int32(SHADOW_PX), False, 130
-    )
+    shadow = cv2.polylines(np.zeros(ground.shape[:2], np.uint8), lines.reshape(-1, 3, 2) + SHADOW_PX, False, 105)
     cv2.multiply(ground, cv2.cvtColor(255 - cv2.blur(shadow, (3, 3)), cv2.COLOR_GRAY2RGB), ground, 1 / 255)
     drought = noise(rng, cover.shape, 50)[roots[:, 1] // _COARSE, roots[:, 0] // _COARSE, None]
     dryness = np.rint(1.4 + drought + rng.normal(0, 0.7, (len(roots), 1)) + rng.normal(0, 0.8, shape)).clip(0, 4)
-    for layer, brightness in enumerate((0.72, 0.88, 1.02, 1.16)):
+    for layer, brightness in enumerate((0.62, 0.82, 1.02, 1.2)):
         for level in range(5):
             paint = (GREEN + (STRAW - GREEN) * level / 4) * brightness
             cv2.polylines(ground, lines[:, layer::4][dryness[:, layer::4] == level], False, tuple(paint))
