@@ -98,6 +98,7 @@ def render_lizard(rng: np.random.Generator, length_px: int = 128, *, whole: bool
         normal[:, axis] += surface.rows(folds - np.roll(folds, 1, 1 - axis)) * (roughness * 0.8)
     lit = sprites.sunlight(rng, albedo, normal, view[:, 2] * 1.1)
     light = surface.rows(sprites.dapple(rng, shape) * _creases(surface, size) * _cast_shadow(rng, surface, size))
+    light *= rng.uniform(0.68, 1.05)
     alpha = surface.alpha
     if shown < np.inf and rng.random() < 0.7:
         alpha = alpha * _cover(rng, surface, along, shown)
@@ -108,7 +109,7 @@ def _anatomy(rng: np.random.Generator, build: Build) -> tuple[np.ndarray, np.nda
     """Spheres (x, y, z, radius, distance from the snout, part) and the direction of the backbone at each."""
     head, belly, base = (rng.uniform(*radii) for radii in (build.head, build.belly, build.tail_base))
     belly *= rng.uniform(0.85, 1)
-    tail = rng.uniform(*build.tail_length) * (rng.uniform(0.15, 0.6) if rng.random() < 0.12 else 1)
+    tail = rng.uniform(*build.tail_length) * (rng.uniform(0.15, 0.6) if rng.random() < 0.08 else 1)
     skull = rng.uniform(0.15, 0.22)
     neck = head * rng.uniform(0.66, 1)
     along = np.concatenate([np.linspace(0, 0.3, 14), np.linspace(0.33, 1, 22), 1 + tail * np.arange(1, 71) / 70])
@@ -239,7 +240,7 @@ def _skin(
         side = dark if rng.random() < 0.6 else colour(rng, SKINS)
         skin = mix(skin, side, step(0.32 - np.abs(flank - 1.2 + wobble * 0.1), 0.3) * trunk * rng.uniform(0.4, 1))
 
-    boldness = rng.uniform(0.2, 1)
+    unmarked, boldness = skin, rng.uniform(0.3, 1)
     if rng.random() < 0.3:  # stripes, fading on the tail
         wave = np.cos(flank * rng.uniform(4, 9) + np.pi * rng.integers(2) + wobble * 0.3)
         strength = trunk * step(1.5 - along, 0.8) * step(along - 0.12, 0.15) * boldness
@@ -257,6 +258,8 @@ def _skin(
         if rng.random() < 0.55:
             marks = step(blotches(0.008 * 4 ** rng.random()) - rng.uniform(0.3, 1.4), 1.2)
             skin = mix(skin, paint, marks * rng.uniform(0.15, 0.8))
+    if rng.random() < 0.3:  # many species are almost plain
+        skin = unmarked + (skin - unmarked) * rng.uniform(0.1, 0.5)
 
     underside = step(flank - rng.uniform(1.4, 2.1) + wobble * 0.12, 0.6) * (0.4 + 0.6 * trunk)
     skin = mix(skin, pale, underside * rng.uniform(0.2, 0.95))

@@ -79,7 +79,7 @@ def _scatter_pebbles(rng: np.random.Generator, ground: np.ndarray, cover: np.nda
 
 def _grow_grass(rng: np.random.Generator, ground: np.ndarray, cover: np.ndarray, blades: int = 28) -> None:
     """Tufts of bowed blades, drawn in layers from dark to light, over their own shadow."""
-    roots = _places(rng, ground, 0.008 + step(cover - 0.68, 0.65) ** 1.7, 5000)
+    roots = _places(rng, ground, 0.008 + step(cover - 0.68, 0.65) ** 1.7, 4200)
     if not len(roots):
         return
     shape = (len(roots), blades)
