@@ -1,18 +1,21 @@
 """Overlapping pictures as one survey: each piece of ground and each animal once."""
 
 import math
+from collections import defaultdict
 
 import cv2
 import numpy as np
 import pyproj
+import shapely
 
 from lizardseg.imagery.camera import Pose
 from lizardseg.imagery.georef import LONLAT, Georef
 from lizardseg.survey.results import Candidate, Input
 
 FEATURE_SIDE_PX = 800
-FEATURES = 900
+FEATURES = 1000
 MAX_TILT_DEG = 20
+_CELL_PX = 16
 
 
 def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | None = None) -> Georef | None:
@@ -52,8 +55,12 @@ def describe(rgb: np.ndarray) -> dict[str, np.ndarray]:
     # Even out the contrast, or tree crowns take every feature and the open ground, where the animals are, gets none.
     detail = cv2.subtract(grey, cv2.blur(grey, (15, 15)), dtype=cv2.CV_32F)
     even = cv2.convertScaleAbs(detail / (cv2.blur(np.abs(detail), (31, 31)) + 1), alpha=32, beta=128)
-    orb = cv2.ORB_create(FEATURES, scaleFactor=1.25, nlevels=3, edgeThreshold=16, fastThreshold=40)
-    found, descriptors = orb.detectAndCompute(even, None) if min(grey.shape) > 32 else ((), None)
+    orb = cv2.ORB_create(5 * FEATURES, scaleFactor=1.25, nlevels=3, edgeThreshold=16, fastThreshold=30)
+    corners = sorted(orb.detect(even) if min(grey.shape) > 32 else (), key=lambda corner: corner.response)
+    # The strongest corner in each cell, so that they spread out.
+    cells = {(corner.octave, corner.pt[0] // _CELL_PX, corner.pt[1] // _CELL_PX): corner for corner in corners}
+    best = sorted(cells.values(), key=lambda corner: corner.response)[-FEATURES:]
+    found, descriptors = orb.compute(even, best) if best else ((), None)
     points = (np.reshape([point.pt for point in found], (-1, 2)) + 0.5) / grey.shape[::-1]
     return {
         "points": points.astype(np.float32),
@@ -66,7 +73,41 @@ def reconcile(
 ) -> tuple[list[Input], list[Candidate]]:
     """Refine the frames' placements, give each piece of ground to one input, and keep one view of each animal.
 
-    `features`: what `describe` gave, by `Input.image`. Both lists keep their order. Inputs with no place on the ground,
+    `features`: what `describe` gave, by `Input.image`. Both lists are in the order of `inputs`. Inputs with no place on the ground,
     and mosaics that overlap nothing, pass through with their candidates.
     """
-    return inputs, candidates
+    sites = _sites([item for item in inputs if item.placement != "none" and item.searched.area > 0])
+    if not sites:
+        return inputs, candidates
+    from lizardseg.survey.frame_site import reconcile_site  # SciPy is slow to import.
+
+    found: dict[str, list[Candidate]] = {item.image: [] for item in inputs}
+    for one in candidates:
+        found[one.image].append(one)
+    by_name = {item.image: item for item in inputs}
+    for site in sites:
+        items, animals = reconcile_site(site, found, features)
+        for item in items:
+            by_name[item.image], found[item.image] = item, []
+        for one in animals:
+            found[one.image].append(one)
+    return list(by_name.values()), [one for own in found.values() for one in own]
+
+
+def _sites(inputs: list[Input]) -> list[list[Input]]:
+    """The groups of inputs that could overlap, each small enough for one flat map."""
+    boxes = {}
+    for index, item in enumerate(inputs):
+        if item.georef and len(inputs) > 1:
+            corners = shapely.get_coordinates(item.searched.envelope)
+            box = shapely.multipoints(item.georef.to_ground(corners)).envelope
+            # A frame may yet move or turn.
+            boxes[index] = box.buffer(box.length / 4 + 1e-4, join_style="mitre") if item.placement == "frame" else box
+    if not boxes:
+        return []
+    patches = shapely.get_parts(shapely.union_all(list(boxes.values())))
+    members, patch_numbers = shapely.STRtree(patches).query(shapely.centroid(list(boxes.values())), "intersects")
+    sites, indices = defaultdict(list), list(boxes)
+    for member, patch in zip(members, patch_numbers, strict=True):
+        sites[patch].append(inputs[indices[member]])
+    return [site for site in sites.values() if len(site) > 1]
