@@ -1,0 +1,241 @@
+"""Which ground the animals prefer: count, density and Manly's selection ratio for each habitat."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from lizardseg.errors import ConfigError, ResultsError
+from lizardseg.files import PathLike, write_json
+from lizardseg.imagery import Georef
+from lizardseg.survey.boundary import Boundary, read_polygons
+from lizardseg.survey.grouping import grouped
+from lizardseg.survey.results import Candidate, Input, Results
+
+FORMAT_VERSION = 1
+OUTSIDE = "(no habitat)"
+UNNAMED = "(unnamed)"
+_ALPHA = 0.05
+_SLIVER = 1e-4  # A smaller share of the ground than this is rounding between polygons that meet.
+
+
+@dataclass(frozen=True)
+class Habitats:
+    """Polygons, smallest first, and the habitat's name for each. `source` says which file and field they came from."""
+
+    polygons: Boundary
+    names: tuple[str, ...]
+    source: str
+
+    def divide(self, georef: Georef, width: int, height: int) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """The polygons in an image: their names, their shapes in pixels, and those less what smaller ones cover."""
+        index, whole = self.polygons.cut(georef, width, height)
+        own = whole.copy()
+        above, below = shapely.STRtree(whole).query(whole, "intersects")
+        above, below = above[below < above], below[below < above]
+        for i in np.unique(above):
+            own[i] = whole[i].difference(shapely.union_all(whole[below[above == i]]))
+        return [self.names[i] for i in index], whole, own
+
+
+@dataclass(frozen=True)
+class HabitatUse:
+    """One row of habitats.csv. A figure is None where no ground was searched or, for ratios, no animal was found."""
+
+    habitat: str
+    label: str
+    count: int
+    area_ha: float
+    density_per_ha: float | None = None
+    density_low: float | None = None
+    density_high: float | None = None
+    area_share: float | None = None
+    count_share: float | None = None
+    selection_ratio: float | None = None
+    selection_se: float | None = None
+    selection_low: float | None = None
+    selection_high: float | None = None
+    standardised_ratio: float | None = None
+    verdict: str = "not searched"
+
+
+@dataclass(frozen=True)
+class HabitatTable:
+    """`rows`: every habitat for all animals, then for each class if there are several.
+
+    `overlap_ha`: searched ground that lay in more than one habitat. `unplaced`: animals with no position, left out.
+    """
+
+    rows: tuple[HabitatUse, ...]
+    overlap_ha: float
+    unplaced: int
+
+
+def read_habitats(path: PathLike, field: str | None = None) -> Habitats:
+    """Read polygons in any CRS. Those that share a value of `field` are one habitat.
+
+    Raises a LizardsegError if the file cannot be used, or if `field` is missing, or is not given and not obvious.
+    """
+    polygons, fields = read_polygons(path)
+    field = _choose_field(path, fields, field)
+    names = (
+        [_name(value) for value in fields[field]]
+        if field
+        else [f"Polygon {i + 1}" for i in range(len(polygons.shapes))]
+    )
+    order = np.argsort(shapely.area(polygons.shapes), kind="stable")
+    source = Path(path).name + (f", field {field}" if field else "")
+    return Habitats(
+        Boundary(polygons.crs, tuple(polygons.shapes[i] for i in order)), tuple(names[i] for i in order), source
+    )
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return UNNAMED if math.isnan(value) else f"{value:.15g}"
+    return UNNAMED if value is None else str(value).strip() or UNNAMED
+
+
+def _choose_field(path: PathLike, fields: dict[str, list[Any]], asked: str | None) -> str | None:
+    filled = [name for name, values in fields.items() if any(_name(value) != UNNAMED for value in values)]
+    if asked is None:
+        guesses = (
+            [name for name in filled if name.casefold().startswith("habitat")],
+            [
+                name
+                for name in filled
+                if name.casefold() in ("name", "class", "type", "cover", "landcover", "vegetation")
+            ],
+            [name for name in filled if any(isinstance(value, str) for value in fields[name])],
+            filled,
+        )
+        matches = next(filter(None, guesses), [])
+        if not matches:
+            return None
+    else:
+        matches = [name for name in filled if name.casefold() == asked.casefold()]
+    exact = [name for name in matches if name == asked or name.casefold() == "habitat"]
+    if exact or len(matches) == 1:
+        return (exact or matches)[0]
+    problem = f"no field {asked!r} with values" if asked else "several fields could name the habitats"
+    raise ConfigError(f"{path}: {problem}; pass --habitat-field with one of: {', '.join(filled) or '(it has none)'}")
+
+
+def save_habitats(path: Path, habitats: Habitats) -> None:
+    shapes = shapely.to_wkb(habitats.polygons.shapes, hex=True).tolist()
+    stored = {"source": habitats.source, "crs": habitats.polygons.crs, "names": habitats.names, "shapes": shapes}
+    write_json(path, {"format_version": FORMAT_VERSION, **stored})
+
+
+def load_habitats(path: Path) -> Habitats:
+    """Read what `save_habitats` wrote. Raises ResultsError if it is damaged or from a later release."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ValueError("it is from a later release")
+        polygons = Boundary(stored["crs"], tuple(shapely.from_wkb(stored["shapes"])))
+        return Habitats(polygons, tuple(stored["names"]), stored["source"])
+    except (ValueError, KeyError, TypeError, shapely.errors.ShapelyError) as error:
+        raise ResultsError(f"{path}: cannot be read ({error}); delete it, or pass --habitats again") from None
+
+
+def habitat_table(results: Results, habitats: Habitats, animals: Sequence[Candidate]) -> HabitatTable:
+    """Share the searched ground and the animals among the habitats, each once.
+
+    Where polygons overlap, the smaller has the ground. What lies in none is a row of its own.
+    """
+    areas_ha = dict.fromkeys([*sorted(set(habitats.names), key=str.casefold), OUTSIDE], 0.0)
+    counts: Counter[tuple[str, str]] = Counter()
+    overlap_ha = 0.0
+    by_image = grouped(animals, "image")
+    for item in results.inputs:
+        if item.georef is None or item.searched.is_empty:
+            continue
+        names, whole, own = habitats.divide(item.georef, item.width_px, item.height_px)
+        inside_ha = [_area_ha(item.georef, part) for part in shapely.intersection(own, item.searched)]
+        for name, area_ha in zip(names, inside_ha, strict=True):
+            areas_ha[name] += area_ha
+        areas_ha[OUTSIDE] += max(_area_ha(item.georef, item.searched) - sum(inside_ha), 0.0)
+        overlap_ha += _area_ha(item.georef, _contested(names, whole, item))
+        found = by_image[item.image]
+        homes = [*names, OUTSIDE]
+        counts.update((homes[i], animal.label) for i, animal in zip(_first_holding(whole, found), found, strict=True))
+
+    least_ha = _SLIVER * sum(areas_ha.values())
+    if areas_ha[OUTSIDE] <= least_ha and not any(name == OUTSIDE for name, _ in counts):
+        del areas_ha[OUTSIDE]
+    total = [sum(counts[name, label] for label in results.classes) for name in areas_ha]
+    rows = selection(areas_ha, total, "(all)" if len(results.classes) > 1 else results.classes[0])
+    for label in results.classes if len(results.classes) > 1 else ():
+        rows += selection(areas_ha, [counts[name, label] for name in areas_ha], label)
+    return HabitatTable(tuple(rows), overlap_ha if overlap_ha > least_ha else 0.0, len(animals) - counts.total())
+
+
+def _area_ha(georef: Georef, shape: shapely.Geometry) -> float:
+    # A geodesic area counts stray lines as rings, and a hundredth of a pixel is only where two shapes touch.
+    parts = [part for part in shapely.get_parts(shape) if part.area > 0.01]
+    return georef.area_m2(shapely.MultiPolygon(parts)) / 10_000 if parts else 0.0
+
+
+def _contested(names: list[str], shapes: np.ndarray, item: Input) -> shapely.Geometry:
+    """The searched ground that lies in polygons of different habitats."""
+    pairs = shapely.STRtree(shapes).query(shapes, "intersects").T
+    shared = [shapes[a].intersection(shapes[b]) for a, b in pairs if a < b and names[a] != names[b]]
+    return (
+        shapely.union_all([part for part in shapely.get_parts(np.array(shared, object)) if part.area]) & item.searched
+    )
+
+
+def _first_holding(shapes: np.ndarray, animals: Sequence[Candidate]) -> np.ndarray:
+    """For each animal, the index of the first shape that holds it, edges included, or `len(shapes)`."""
+    points = shapely.points(np.reshape([(animal.x_px, animal.y_px) for animal in animals], (-1, 2)))
+    shape, point = shapely.STRtree(points).query(shapes, "dwithin", 0.001)
+    first = np.full(len(animals), len(shapes))
+    np.minimum.at(first, point, shape)
+    return first
+
+
+def selection(areas_ha: dict[str, float], counts: Sequence[int], label: str) -> list[HabitatUse]:
+    """Manly's selection ratios for known availability, from searched areas and counts in the same order.
+
+    The ratios' 95% intervals are exact (Clopper–Pearson) and hold for all habitats together (Bonferroni). The usual
+    ratio ± z·SE would shrink to a point for an empty habitat, and call it avoided however little of it was searched.
+    """
+    from scipy.special import betaincinv, gammaincinv  # Slow to import, and most reports have no habitats.
+
+    searched = {name: count for (name, area_ha), count in zip(areas_ha.items(), counts, strict=True) if area_ha}
+    total, total_ha = sum(searched.values()), sum(areas_ha.values())
+    ratios = {name: count / total / (areas_ha[name] / total_ha) for name, count in searched.items()} if total else {}
+    tail = _ALPHA / 2 / max(len(searched), 1)
+    rows = []
+    for (name, area_ha), count in zip(areas_ha.items(), counts, strict=True):
+        row: dict[str, Any] = {}
+        if area_ha:
+            row |= {
+                "density_per_ha": count / area_ha,
+                "density_low": float(gammaincinv(count, _ALPHA / 2)) / area_ha if count else 0.0,
+                "density_high": float(gammaincinv(count + 1, 1 - _ALPHA / 2)) / area_ha,
+                "area_share": area_ha / total_ha,
+                "verdict": "no animals",
+            }
+        if name in ratios:
+            used, available = count / total, area_ha / total_ha
+            low = float(betaincinv(count, total - count + 1, tail)) / available if count else 0.0
+            high = (float(betaincinv(count + 1, total - count, 1 - tail)) if count < total else 1.0) / available
+            row |= {
+                "count_share": used,
+                "selection_ratio": ratios[name],
+                "selection_se": math.sqrt(used * (1 - used) / total) / available,
+                "selection_low": low,
+                "selection_high": high,
+                "standardised_ratio": ratios[name] / sum(ratios.values()),
+                "verdict": "preferred" if low > 1 else "avoided" if high < 1 else "no clear preference",
+            }
+        rows.append(HabitatUse(name, label, count, area_ha, **row))
+    return rows

@@ -1,0 +1,160 @@
+"""report.html: a survey's result as one page that needs no network, runs no script and prints well."""
+
+import base64
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import astuple, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from lizardseg import __version__
+from lizardseg.errors import ConfigError
+from lizardseg.files import PathLike, atomic
+from lizardseg.survey import charts, overview
+from lizardseg.survey.estimation import estimate, reviewed_animals
+from lizardseg.survey.gallery import Crops, choose_gallery, crop_key, crop_side_px
+from lizardseg.survey.grouping import grouped
+from lizardseg.survey.habitats import (
+    OUTSIDE,
+    Habitats,
+    HabitatTable,
+    HabitatUse,
+    habitat_table,
+    load_habitats,
+    read_habitats,
+    save_habitats,
+)
+from lizardseg.survey.overlays import write_overlays
+from lizardseg.survey.results import Candidate, Results, load_results, summarise, write_table
+
+__all__ = ["crop_side_px", "report"]
+
+log = logging.getLogger(__name__)
+
+
+def report(
+    results: Results | PathLike,
+    *,
+    habitats: Habitats | PathLike | None = None,
+    habitat_field: str | None = None,
+    overlays: bool = False,
+    crops: Crops | None = None,
+) -> Path:
+    """Write report.html into a results folder, with any review so far, and return its path.
+
+    `habitats`: a GIS file, or what `read_habitats` made of one. It adds habitats.csv, and is kept for later reports.
+    `overlays`: also fill overlays/ with pictures of the detections. `crops`: JPEG squares, `crop_side_px` wide, by the
+    (image, x_px, y_px) at their centre, for the gallery to choose from without reading the inputs again.
+    """
+    if habitat_field is not None and habitats is None:
+        raise ConfigError(f"--habitat-field {habitat_field}: needs --habitats FILE")
+    results = results if isinstance(results, Results) else load_results(results)
+    kept = results.folder / "report-data"
+    if habitats is not None:
+        habitats = habitats if isinstance(habitats, Habitats) else read_habitats(habitats, habitat_field)
+        save_habitats(kept / "habitats.json", habitats)
+    elif (kept / "habitats.json").is_file():
+        habitats = load_habitats(kept / "habitats.json")
+    animals, total = reviewed_animals(results), estimate(results)
+    by_class = grouped(animals, "label")
+    by_candidate = {crop_key(found) for found in results.candidates} if total else None
+    clicked = (
+        {animal for animal in animals if crop_key(animal) not in by_candidate} if by_candidate is not None else set()
+    )
+    page = _template().render(
+        version=__version__,
+        title=results.folder.resolve().name,
+        results=results,
+        summary=summarise(results),
+        total=total,
+        estimates={label: estimate(results, label) if total else None for label in results.classes},
+        animals=len(animals),
+        clicked=clicked,
+        maps=overview.draw_maps(results, animals, habitats),
+        colours=overview.class_colours(results.classes),
+        habitats=habitats,
+        use=habitats and _write_habitat_table(results, habitats, animals),
+        gallery=choose_gallery(results, animals, crops, kept / "gallery.json"),
+        lengths=[
+            charts.length_histogram(label, [a for a in by_class[label] if not clicked or a not in clicked])
+            for label in results.classes
+        ],
+    )
+    path = results.folder / "report.html"
+    with atomic(path) as draft:
+        # A file name that is not valid Unicode must not cost the report.
+        draft.write_text(page, encoding="utf-8", errors="replace")
+    if overlays:
+        write_overlays(results)
+    return path
+
+
+def _write_habitat_table(results: Results, habitats: Habitats, animals: list[Candidate]) -> HabitatTable:
+    table = habitat_table(results, habitats, animals)
+    columns = ["class" if field.name == "label" else field.name for field in fields(HabitatUse)]
+    write_table(results.folder / "habitats.csv", columns, [list(astuple(row)) for row in table.rows])
+    if not any(row.area_ha for row in table.rows if row.habitat != OUTSIDE):
+        log.warning(
+            "%s: no habitat covers any searched ground; check its CRS and the inputs' positions", habitats.source
+        )
+    return table
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+    )
+    environment.filters |= {"number": _number, "percent": _percent, "many": _many, "uri": _uri, "flat": _flat}
+    environment.globals |= {"ticks": charts.ticks, "crop_side_px": crop_side_px}
+    return environment.get_template("report.html")
+
+
+def _number(value: Any, digits: int = 3, trim: bool = False) -> str:
+    """To `digits` significant figures, but never rounded to tens nor written with an exponent; a dash if unknown."""
+    if not isinstance(value, int | float):
+        return "–"
+    if isinstance(value, int) or not value:
+        return f"{value:,.0f}"
+    text = f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(float(f'{value:.{digits}g}')))), 0)}f}"
+    return text.rstrip("0").rstrip(".") if trim and "." in text else text
+
+
+def _percent(share: Any) -> str:
+    return f"{share:.1%}" if isinstance(share, int | float) else "–"
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _uri(data: bytes, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Dotted names and their values as text, without those that are unset."""
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield f"{prefix}{name}", _setting(value)
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting, value[:12])) + (", …" if len(value) > 12 else "")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    # A report is passed around, and need not tell how its author's disk is laid out.
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else str(value)
