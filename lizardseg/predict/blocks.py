@@ -1,0 +1,86 @@
+"""Cutting an image of any size into blocks that are searched one at a time, in bounded memory."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lizardseg.errors import ModelError
+from lizardseg.imagery import Pixels, Raster, Window
+from lizardseg.models.folder import Model
+from lizardseg.predict.objects import Detection
+from lizardseg.predict.search import Searcher
+
+BLOCK_PIXELS = 32 << 20
+BLOCK_WIDTH_PX = 8192
+MAX_ENLARGEMENT, MAX_REDUCTION = 8, 64
+
+
+@dataclass(frozen=True)
+class Block:
+    """A `core` of the image as the model sees it, which is `size` (width, height) once resampled."""
+
+    core: Window
+    size: tuple[int, int]
+
+    def in_source(self, width: int, height: int, window: Window | None = None) -> Window:
+        """The core, or another window, in the pixels of a `width` × `height` input. The cores tile it exactly."""
+        scales = (width / self.size[0], height / self.size[1]) * 2
+        return Window(*(round(value * scale) for value, scale in zip(window or self.core, scales, strict=True)))
+
+
+@dataclass(frozen=True)
+class BlockResult:
+    """`detections` are in the input's own pixels. `pixels` and `probability` cover the core, as the model saw it."""
+
+    detections: list[Detection]
+    pixels: Pixels
+    probability: np.ndarray | None
+
+
+def working_size(raster: Raster, pixel_size_m: tuple[float, float] | None, gsd_m: float | None) -> tuple[int, int]:
+    """The image's size at resolution `gsd_m`. It is unchanged when either resolution is unknown, or within 3%."""
+    if not pixel_size_m or not gsd_m or all(abs(side / gsd_m - 1) < 0.03 for side in pixel_size_m):
+        return raster.width, raster.height
+    sx, sy = (side / gsd_m for side in pixel_size_m)
+    if max(sx, sy) > MAX_ENLARGEMENT or min(sx, sy) < 1 / MAX_REDUCTION:
+        raise ModelError(
+            f"{raster.path}: its pixels are {1000 * pixel_size_m[0]:.3g} mm and the model's {1000 * gsd_m:.3g} mm, "
+            "too far apart to resample; check --gsd-mm, or train at this resolution"
+        )
+    return max(round(raster.width * sx), 1), max(round(raster.height * sy), 1)
+
+
+def plan_blocks(raster: Raster, model: Model, pixel_size_m: tuple[float, float] | None) -> list[Block]:
+    """Blocks in reading order, shaped to how the file is stored. The plan depends on nothing but its arguments."""
+    width, height = size = working_size(raster, pixel_size_m, model.gsd_m)
+    pixels = BLOCK_PIXELS * min(width * height / (raster.width * raster.height), 1)
+    if raster.chunk == (raster.width, raster.height) and width * height <= 4 * BLOCK_PIXELS:
+        return [Block(Window(0, 0, width, height), size)]  # a photo is decoded whole in any case
+    # A strip is decoded from end to end whatever part is wanted.
+    across = width if raster.chunk[0] >= raster.width else min(width, BLOCK_WIDTH_PX)
+    down = max(int(pixels / across) // 64 * 64, 256)
+    xs, ys = _cuts(width, across, model), _cuts(height, down, model)
+    return [Block(Window(x0, y0, x1, y1), size) for y0, y1 in ys for x0, x1 in xs]
+
+
+def _cuts(length: int, most: int, model: Model) -> list[tuple[int, int]]:
+    """Spans of about equal length. With its margin, each starts at the start of a file's tile where it can."""
+    parts = math.ceil(length / most)
+    unit = 512 if most >= 2048 else 16
+    lead = math.ceil(model.window_px / 32) * 16
+    edges = [0, *(round(i * length / parts / unit) * unit + lead for i in range(1, parts)), length]
+    edges = sorted({min(edge, length) for edge in edges})
+    return list(zip(edges[:-1], edges[1:], strict=True))
+
+
+def search_block(searcher: Searcher, raster: Raster, block: Block, probability: bool = False) -> BlockResult:
+    """Read and search one block. Pass all of an image's detections through `objects.distinct` to settle the seams."""
+    window = block.core.grown(searcher.margin_px).clipped(*block.size)
+    source = block.in_source(raster.width, raster.height, window)
+    rgb, valid = pixels = raster.read(source, (window.width, window.height))
+    core = block.core.moved(-window.x0, -window.y0)
+    found = searcher.search(pixels, core, probability)
+    placing = (source.x0, source.y0, source.width / window.width, source.height / window.height)
+    inner = Pixels(rgb[core.slices], None if valid is None else valid[core.slices])
+    return BlockResult([d.placed(*placing) for d in found.detections], inner, found.probability)

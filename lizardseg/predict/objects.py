@@ -1,0 +1,157 @@
+"""From maps of logits to animals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import shapely
+
+from lizardseg.imagery import Window
+from lizardseg.models.folder import SIZE_UNIT_PX
+from lizardseg.predict.runtime import Maps
+
+# Two centres closer than this share of their boxes' mean sides are one animal.
+SAME_ANIMAL = 0.3
+_CIRCLE = np.column_stack([f(np.linspace(0, 2 * np.pi, 16, endpoint=False)) for f in (np.cos, np.sin)])
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """One animal, in pixels. `box` is (x0, y0, x1, y1); `label` is a position in the model's classes.
+
+    `outline` is a (K, 2) ring: the drawn one, or the ellipse in its box when the model learned no outlines.
+    """
+
+    x: float
+    y: float
+    score: float
+    label: int
+    box: tuple[float, float, float, float]
+    outline: np.ndarray
+
+    @property
+    def length(self) -> float:
+        """The greatest distance across the outline."""
+        hull = cv2.convexHull(self.outline.astype(np.float32))[:, 0]
+        return float(np.sqrt(np.square(hull[:, None] - hull).sum(-1).max()))
+
+    def placed(self, dx: float, dy: float, sx: float = 1.0, sy: float = 1.0) -> "Detection":
+        """Scaled by (sx, sy), then moved by (dx, dy)."""
+        x0, y0, x1, y1 = self.box
+        box = (x0 * sx + dx, y0 * sy + dy, x1 * sx + dx, y1 * sy + dy)
+        outline = self.outline * (sx, sy) + (dx, dy)
+        return replace(self, x=self.x * sx + dx, y=self.y * sy + dy, box=box, outline=outline)
+
+
+def sigmoid(logits: np.ndarray | float) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(np.asarray(logits) / 2)
+
+
+def logit(probability: float) -> float:
+    probability = min(max(probability, 1e-7), 1 - 1e-7)
+    return float(np.log(probability / (1 - probability)))
+
+
+def heat(maps: Maps) -> np.ndarray:
+    """A 2-D map of logits that peaks on animals."""
+    if "centres" in maps:
+        return np.ascontiguousarray(maps["centres"][..., 0])
+    mask = maps["mask"].max(-1)
+    return np.ascontiguousarray(cv2.dilate(mask, np.ones((8, 8), np.uint8))[4::8, 4::8])
+
+
+def peaks(logits: np.ndarray, floor: float, stride: int) -> np.ndarray:
+    """(N, 3) rows of x, y and logit for the local maxima from `floor` up, placed to a fraction of a cell."""
+    if not logits.size or logits.max() < floor:
+        return np.empty((0, 3))
+    rows, columns = np.nonzero((logits >= floor) & (logits == cv2.dilate(logits, None)))
+    padded, top = cv2.copyMakeBorder(logits, 1, 1, 1, 1, cv2.BORDER_REPLICATE), logits[rows, columns]
+
+    def vertex(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        return 0.5 + 0.5 * (after - before) / np.maximum(2 * top - before - after, 1e-6)
+
+    x = columns + vertex(padded[rows + 1, columns], padded[rows + 1, columns + 2])
+    y = rows + vertex(padded[rows, columns + 1], padded[rows + 2, columns + 1])
+    return np.column_stack([x * stride, y * stride, top])
+
+
+def distinct(found: Sequence[Detection]) -> list[Detection]:
+    """Drop each detection that has a surer one on the same animal. The rest come surest first."""
+    ranked = sorted(found, key=lambda d: (-d.score, d.y, d.x))
+    if len(ranked) < 2:
+        return ranked
+    xy, boxes = np.array([(d.x, d.y) for d in ranked]), np.array([d.box for d in ranked])
+    reach = np.maximum(SAME_ANIMAL * (boxes[:, 2:] - boxes[:, :2]), 2.0)
+    surer, other = shapely.STRtree(shapely.points(xy)).query(shapely.points(xy), "dwithin", 2 * reach.max(1))
+    apart = np.linalg.norm((xy[surer] - xy[other]) / ((reach[surer] + reach[other]) / 2), axis=1)
+    close = (surer < other) & (apart < 1)
+    kept = np.ones(len(ranked), bool)
+    for i, j in sorted(zip(surer[close], other[close], strict=True)):
+        kept[j] &= not kept[i]
+    return [d for d, keep in zip(ranked, kept, strict=True) if keep]
+
+
+def from_centres(maps: Maps, places: np.ndarray, stride: int) -> list[Detection]:
+    """An animal at each of the heat map's `places` (from `peaks`), sharing out the mask between them if there is one."""
+    centres = maps["centres"]
+    cells = centres[
+        (places[:, 1] // stride).astype(int).clip(0, len(centres) - 1),
+        (places[:, 0] // stride).astype(int).clip(0, centres.shape[1] - 1),
+    ]
+    halves = SIZE_UNIT_PX / 2 * np.exp(cells[:, 1:3].clip(-4, 5))
+    found = distinct(
+        [
+            Detection(x, y, score, int(cell[3:].argmax()), (x - w, y - h, x + w, y + h), _CIRCLE * (w, h) + (x, y))
+            for (x, y), score, cell, (w, h) in zip(
+                places[:, :2].tolist(), sigmoid(places[:, 2]).tolist(), cells, halves.tolist(), strict=True
+            )
+        ]
+    )
+    return [_outlined(d, found, maps["mask"][..., 0]) for d in found] if "mask" in maps else found
+
+
+def _outlined(animal: Detection, everyone: list[Detection], mask: np.ndarray) -> Detection:
+    """Give it the mask pixels about its box that are nearer to it than to any neighbour about as sure as it."""
+    x0, y0, x1, y1 = animal.box
+    area = Window(int(x0), int(y0), int(x1) + 1, int(y1) + 1).grown(int(0.2 * max(x1 - x0, y1 - y0)) + 2)
+    area = area.clipped(mask.shape[1], mask.shape[0])
+    own = mask[area.slices] > 0
+    ys, xs = np.ogrid[area.slices]
+
+    def distance(d: Detection) -> np.ndarray:
+        return ((xs + 0.5 - d.x) / (d.box[2] - d.box[0])) ** 2 + ((ys + 0.5 - d.y) / (d.box[3] - d.box[1])) ** 2
+
+    for other in everyone:
+        touches = (
+            other.box[0] < area.x1 and other.box[2] > area.x0 and other.box[1] < area.y1 and other.box[3] > area.y0
+        )
+        if touches and other is not animal and other.score > 0.7 * animal.score:
+            own &= distance(animal) <= distance(other)
+    return replace(animal, outline=_ring(own, area)) if own.sum() > 3 else animal
+
+
+def from_mask(logits: np.ndarray, floor: float) -> list[Detection]:
+    """An animal for each connected part of a (H, W, classes) mask; its score is the mean over its surer half."""
+    best = logits.max(-1)
+    # A low floor would join neighbours, so it only adds faint things that stand apart from every sure one.
+    _, faint = cv2.connectedComponents((best > min(floor, 0)).astype(np.uint8))
+    chosen = (best > 0) | ((faint > 0) & ~np.isin(faint, faint[best > 0]))
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(chosen.astype(np.uint8))
+    found = []
+    for number, (x, y, w, h, pixels) in enumerate(stats.tolist()):
+        if number and pixels > 8:
+            area = Window(x, y, x + w, y + h)
+            own = parts[area.slices] == number
+            score = float(np.sort(sigmoid(best[area.slices][own]))[pixels // 2 :].mean())
+            label = int(logits[area.slices][own].mean(0).argmax())
+            found.append(Detection(x + w / 2, y + h / 2, score, label, area, _ring(own, area)))
+    return found
+
+
+def _ring(own: np.ndarray, area: Window) -> np.ndarray:
+    """The border of a mask's largest part, which holds the centres of exactly that part's pixels and its holes'."""
+    # Contours run through the outermost pixels' centres; at three times the size, those lie near the true edge.
+    large = cv2.resize(own.astype(np.uint8), None, fx=3, fy=3, interpolation=cv2.INTER_NEAREST)
+    contours, _ = cv2.findContours(large, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return (max(contours, key=cv2.contourArea)[:, 0] + 0.5) / 3 + area[:2]

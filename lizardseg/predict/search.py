@@ -1,0 +1,185 @@
+"""Look twice: one cheap pass over all the pixels, then a close look at each candidate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from lizardseg.imagery import Pixels, Window
+from lizardseg.models.folder import Look, Model
+from lizardseg.predict.blending import Canvas, average_views, blend_tiles, cut, look
+from lizardseg.predict.objects import Detection, distinct, from_centres, from_mask, heat, logit, peaks, sigmoid
+from lizardseg.predict.runtime import Maps, Network, load_network
+
+HALO_PX = 32  # context that a first-look tile gets beyond the part that it answers for
+GRID_PX = 8  # the first look's cell; second-look windows sit on this grid
+CLOSE_CALL = 0.7  # logits either side of the threshold within which a candidate gets all eight views
+NEAR_MISS = 0.4  # detections are kept for review down to this share of the threshold
+BLEND_TILE_PX = 256
+
+
+@dataclass(frozen=True)
+class Found:
+    """Detections down to the near misses, and on request the (H, W) uint8 probability of an animal."""
+
+    detections: list[Detection]
+    probability: np.ndarray | None = None
+
+
+class Searcher:
+    """A model's compiled networks, shared by any number of threads.
+
+    `threshold` replaces the model's. `exhaustive` makes the first look the paper's 32 passes a pixel, and averages
+    every second look. `device` is for callers that must not use a GPU.
+    """
+
+    def __init__(
+        self, model: Model, threshold: float | None = None, exhaustive: bool = False, device: str | None = None
+    ) -> None:
+        self.model, self.exhaustive, self._device = model, exhaustive, device
+        self.threshold = model.threshold if threshold is None else threshold
+        self.floor = NEAR_MISS * self.threshold
+        self._gate = logit(min(model.gate, self.threshold))
+        self._tile_px: int = model.config["predict"]["tile_px"]
+        self._averaging: str = "always" if exhaustive else model.config["predict"]["averaging"]
+        self._scan = self._load("first", None if model.config["preset"] == "paper" else "centres", self._tile_px)
+        self._close = self._load("second" if "second" in model.precision else "first", None, model.window_px)
+
+    def _load(self, name: Look, only: str | None, usual_px: int) -> Network:
+        return load_network(self.model, name, only, usual_px, self._device)
+
+    @cached_property
+    def _whole(self) -> Network:
+        return self._load("first", None, BLEND_TILE_PX)
+
+    @property
+    def margin_px(self) -> int:
+        """The context needed around an area; a multiple of 16."""
+        return -(-max(self.model.window_px // 2, HALO_PX) // 16) * 16
+
+    def search(self, pixels: Pixels, area: Window | None = None, probability: bool = False) -> Found:
+        """The animals whose candidates lie in `area` (default: everywhere), which starts on a multiple of 16.
+
+        An animal on the edge of `area` can be found from both sides: pass neighbours' detections through `distinct`.
+        """
+        rgb, valid = pixels
+        height, width = rgb.shape[:2]
+        area = area or Window(0, 0, width, height)
+        picture = np.zeros((height, width), np.uint8) if probability else None
+        found: list[Detection] = []
+        for core, origin, part in self._tiles(pixels, area):
+            view = None if picture is None else picture[origin[1] :, origin[0] :][: len(part), : part.shape[1]]
+            places = self._candidates(part, core, view)
+            if valid is not None:
+                places = places[valid[(places[:, 1] + origin[1]).astype(int), (places[:, 0] + origin[0]).astype(int)]]
+            found += [d.placed(*origin) for group in self._groups(places) for d in self._decide(part, group, view)]
+        found = [
+            _within(d, width, height)
+            for d in found
+            if -GRID_PX < d.x < width + GRID_PX and -GRID_PX < d.y < height + GRID_PX
+        ]
+        if valid is not None:
+            found = [d for d in found if valid[int(d.y), int(d.x)]]
+            picture = None if picture is None else picture * valid
+        return Found(distinct(found), None if picture is None else picture[area.slices])
+
+    def candidates(self, pixels: Pixels) -> np.ndarray:
+        """(N, 3) rows of x, y and logit: what the first look passes on."""
+        tiles = self._tiles(pixels, Window(0, 0, *pixels.rgb.shape[1::-1]))
+        return np.vstack([np.empty((0, 3)), *(self._candidates(p, c, None) + np.array([*o, 0]) for c, o, p in tiles)])
+
+    def _tiles(self, pixels: Pixels, area: Window) -> Iterator[tuple[Window, tuple[int, int], np.ndarray]]:
+        """Each tile that has any valid pixel: its core within its pixels, their origin, and those pixels."""
+        step = self._tile_px - 2 * HALO_PX
+        height, width = pixels.rgb.shape[:2]
+        for y in range(area.y0, area.y1, step):
+            for x in range(area.x0, area.x1, step):
+                core = Window(x, y, x + step, y + step).clipped(area.x1, area.y1)
+                around = core.grown(max(self.margin_px, BLEND_TILE_PX // 2)).clipped(width, height)
+                part = pixels.rgb[around.slices]
+                if pixels.valid is not None and not (valid := pixels.valid[around.slices]).all():
+                    if not pixels.valid[core.slices].any():
+                        continue
+                    # The network has never seen the hard edge of a black or white void.
+                    ground = np.full_like(part, cv2.mean(part, valid.astype(np.uint8))[:3])
+                    part = cv2.copyTo(part, valid.astype(np.uint8), ground)
+                yield core.moved(-around.x0, -around.y0), around[:2], part
+
+    def _candidates(self, rgb: np.ndarray, core: Window, picture: np.ndarray | None) -> np.ndarray:
+        seen = Window(core.x0, core.y0, core.x0 - -core.width // 16 * 16, core.y0 - -core.height // 16 * 16)
+        seen = seen.grown(HALO_PX)
+        if self.exhaustive or picture is not None:
+            maps = blend_tiles(self._whole, rgb, seen, BLEND_TILE_PX, BLEND_TILE_PX // 2, self.exhaustive)
+            if picture is not None:
+                picture[core.slices] = _as_bytes(maps, seen)[core.moved(-seen.x0, -seen.y0).slices]
+        if not self.exhaustive:
+            maps = look(self._scan, cut(rgb, seen))
+        places = peaks(heat(maps), self._gate, GRID_PX) + np.array([seen.x0, seen.y0, 0])
+        # Two tiles can place one peak a cell apart, each on the other's side, so each also takes the cell beyond.
+        near = core.grown(GRID_PX)
+        places = places[((places[:, :2] >= near[:2]) & (places[:, :2] < near[2:])).all(1)]
+        places[:, :2] = places[:, :2].clip(0, np.array(rgb.shape[1::-1]) - 1)
+        return places
+
+    def _groups(self, places: np.ndarray) -> list[list[Window]]:
+        """Windows about the candidates, the surest first and none needlessly near another, grouped where they overlap."""
+        side = self.model.window_px
+        centres = np.empty((0, 2), int)
+        for place in np.rint(places[np.argsort(-places[:, 2], kind="stable"), :2] / GRID_PX).astype(int) * GRID_PX:
+            if not (np.abs(centres - place).max(1) <= side / 8).any():
+                centres = np.vstack([centres, place])
+        groups = np.arange(len(centres))
+        for centre in centres:
+            linked = groups[np.abs(centres - centre).max(1) < side * 3 / 4]
+            groups[np.isin(groups, linked)] = linked.min()
+        return [
+            [Window(x, y, x, y).grown(side // 2) for x, y in centres[groups == group].tolist()]
+            for group in np.unique(groups)
+        ]
+
+    def _decide(self, rgb: np.ndarray, windows: list[Window], picture: np.ndarray | None) -> list[Detection]:
+        """Blend the close looks at one group of windows, and read the animals off the middles of them."""
+        corners = np.array(windows)
+        canvas = Canvas(Window(*corners[:, :2].min(0).tolist(), *corners[:, 2:].max(0).tolist()))
+        floor, reach, highest = logit(self.floor), self.model.window_px // 4, -np.inf
+        for window in windows:
+            crop = cut(rgb, window)
+            maps = look(self._close, crop)
+            logits = heat(maps)
+            top = logits[len(logits) // 4 : -(len(logits) // 4), len(logits) // 4 : -(len(logits) // 4)].max()
+            if self._averaging == "always" or (
+                self._averaging == "close" and abs(top - logit(self.threshold)) < CLOSE_CALL
+            ):
+                maps = average_views(self._close, np.ascontiguousarray(crop), maps)
+            canvas.add(window, maps)
+            highest = max(highest, top)
+        if highest < floor - CLOSE_CALL and picture is None:
+            return []
+        maps, area = canvas.maps(), canvas.area
+        if picture is not None:
+            values = _as_bytes(maps, area)
+            for window in windows:
+                middle = window.grown(-reach // 2).clipped(picture.shape[1], picture.shape[0])
+                picture[middle.slices] = values[middle.moved(-area.x0, -area.y0).slices]
+        if "centres" not in maps:
+            return [d.placed(area.x0, area.y0) for d in from_mask(maps["mask"], floor) if d.score >= self.floor]
+        stride = area.height // len(maps["centres"])
+        places = peaks(heat(maps), floor, stride)
+        middles = (corners[:, :2] + corners[:, 2:]) / 2 - area[:2]
+        places = places[(np.abs(places[:, None, :2] - middles).max(-1) <= reach).any(-1)]
+        return [d.placed(area.x0, area.y0) for d in from_centres(maps, places, stride)]
+
+
+def _as_bytes(maps: Maps, area: Window) -> np.ndarray:
+    """The mask's probability from 0 to 255, or the heat map's where there is no mask."""
+    logits = maps["mask"].max(-1) if "mask" in maps else cv2.resize(heat(maps), (area.width, area.height))
+    return np.rint(255 * sigmoid(logits)).astype(np.uint8)
+
+
+def _within(found: Detection, width: int, height: int) -> Detection:
+    """The part that is inside the image; the rest was seen in the mirror."""
+    x0, y0, x1, y1 = np.clip(found.box, 0, (width, height) * 2).tolist()
+    x, y = np.clip((found.x, found.y), 0.5, (width - 0.5, height - 0.5)).tolist()
+    return replace(found, x=x, y=y, box=(x0, y0, x1, y1), outline=found.outline.clip(0, (width, height)))
