@@ -1,29 +1,69 @@
 """Which files a user means by a list of files, folders and globs."""
 
 import glob
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
+from lizardseg.imagery.formats import vrt_contents
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".vrt", ".bmp", ".webp", ".jp2"}
+_OUR_FILES = {"survey.json", "model.json", ".lock"}
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+
+def _is_image(path: Path) -> bool:
+    name = path.name.lower()
+    return path.suffix.lower() in SUFFIXES and not name.startswith(".") and not name.endswith((".ovr.tif", ".msk.tif"))
+
+
+def _refuse(error: OSError) -> None:
+    raise ImageError(f"{error.filename}: cannot be listed ({error.strerror})")
+
+
+def _in_folder(top: Path) -> Iterator[Path]:
+    seen = set()
+    for folder, folders, names in os.walk(top, onerror=_refuse, followlinks=True):
+        real = Path(folder).resolve()
+        if real in seen or (seen and not _OUR_FILES.isdisjoint(names)):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
+        yield from filter(_is_image, (Path(folder, name) for name in names))
+
+
+def _matching(pattern: Path) -> Iterator[Path]:
+    """What a wildcard reaches is sifted like a folder's contents; the folders named before it are the user's choice."""
+    named = next((n for n, part in enumerate(pattern.parts) if glob.escape(part) != part), 0)
+    for match in map(Path, glob.glob(str(pattern), recursive=True)):  # noqa: PTH207
+        reached = [folder for folder in (match, *match.parents) if len(folder.parts) > named and folder.is_dir()]
+        if any((folder / name).exists() for folder in reached for name in _OUR_FILES):
+            continue
+        if match.is_dir():
+            yield from _in_folder(match)
+        elif _is_image(match):
+            yield match
 
 
 def find_images(inputs: Iterable[PathLike]) -> list[Path]:
     """Each image once, in a stable order. Folders are searched recursively; what is not an image is passed over.
 
+    So are hidden files, the results and model folders below an input, and the sources of a VRT that is itself listed.
     Raises ImageError for an input that does not exist or holds no image.
     """
     found: dict[Path, Path] = {}
     for given in map(Path, inputs):
-        if given.is_file():
-            paths = [given]
-        else:
-            matches = given.rglob("*") if given.is_dir() else map(Path, glob.glob(str(given), recursive=True))  # noqa: PTH207
-            paths = sorted(p for p in matches if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+        paths = [given] if given.is_file() else sorted(_in_folder(given) if given.is_dir() else _matching(given))
         if not paths:
             raise ImageError(f"{given}: {'holds no images' if given.is_dir() else 'no such file or folder'}")
         for path in paths:
-            found.setdefault(path.resolve(), path)
+            found.setdefault(Path(os.path.realpath(path)), path)
+    for vrt in [path for path in found if path.suffix.lower() == ".vrt"]:
+        with suppress(ImageError, OSError):  # a broken VRT stays listed, to be named when it is opened
+            for source in vrt_contents(vrt).sources:
+                found.pop(source, None)
     return list(found.values())

@@ -2,17 +2,29 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyproj
-import shapely
+
+if TYPE_CHECKING:
+    import pyproj
+    import shapely
 
 LONLAT = "EPSG:4326"
 
 
 @lru_cache(maxsize=64)
-def _transformer(source: str, target: str) -> pyproj.Transformer:
+def _transformer(source: str, target: str) -> "pyproj.Transformer":
+    import pyproj
+
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+@lru_cache(maxsize=1)
+def _wgs84() -> "pyproj.Geod":
+    import pyproj
+
+    return pyproj.Geod(ellps="WGS84")
 
 
 def _project(matrix: np.ndarray, xy: np.ndarray) -> np.ndarray:
@@ -39,11 +51,31 @@ class Georef:
 
     def pixel_size_m(self, x_px: float, y_px: float) -> tuple[float, float]:
         """The true ground length of one pixel along x and along y, at a place in the image."""
-        origin, *ends = self.to_ground(np.array([[0, 0], [100, 0], [0, 100]]) + np.array([x_px, y_px]))
-        along_x, along_y = (pyproj.Geod(ellps="WGS84").inv(*origin, *end)[2] / 100 for end in ends)
+        ends = self.to_ground(np.array([[-0.5, 0], [0, -0.5], [0.5, 0], [0, 0.5]]) + np.array([x_px, y_px]))
+        along_x, along_y = _wgs84().inv(*ends[:2].T, *ends[2:].T)[2].tolist()
         return along_x, along_y
 
-    def area_m2(self, shape_px: shapely.Geometry) -> float:
+    def area_m2(self, shape_px: "shapely.Geometry") -> float:
         """The geodesic area of a shape given in pixels."""
-        lonlat = shapely.orient_polygons(shapely.transform(shape_px, self.to_ground))
-        return pyproj.Geod(ellps="WGS84").geometry_area_perimeter(lonlat)[0]
+        import shapely
+
+        if not shape_px.area:
+            return 0.0
+        # An edge that is straight in pixels is not a geodesic.
+        lonlat = shapely.transform(shapely.segmentize(shape_px, shape_px.length / 64), self.to_ground)
+        rings = [shapely.get_rings(part) for part in shapely.get_parts(lonlat)]
+        areas = [[abs(_wgs84().polygon_area_perimeter(*ring.xy)[0]) for ring in part] for part in rings]
+        return sum(part[0] - sum(part[1:]) for part in areas if part)
+
+
+def on_earth(georef: Georef, x_px: float, y_px: float) -> bool:
+    """False for a site grid, another planet, or coordinates that are impossible in their CRS."""
+    import pyproj
+
+    try:
+        ellipsoid = pyproj.CRS(georef.crs).ellipsoid
+        if ellipsoid is None or not 6.3e6 < ellipsoid.semi_major_metre < 6.4e6:
+            return False
+        return all(0 < side < np.inf for side in georef.pixel_size_m(x_px, y_px))
+    except pyproj.exceptions.ProjError:
+        return False

@@ -1,54 +1,63 @@
 """An open picture or mosaic."""
 
-import warnings
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import cv2
 import numpy as np
-import rasterio
 
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
-from lizardseg.imagery.georef import Georef
+from lizardseg.imagery import formats
+from lizardseg.imagery.chunks import ChunkCache
+from lizardseg.imagery.georef import Georef, on_earth
+from lizardseg.imagery.photos import Photo, upright, upright_to_stored
+from lizardseg.imagery.windows import Patch, Pixels, Window
+
+if TYPE_CHECKING:
+    from lizardseg.imagery.datasets import Dataset
+
+_RIM_PX = 128
+_RIMS = ChunkCache(96 << 20)
+_PIECE_PX = 1 << 25  # the most that is held at full resolution in order to shrink it
+_MAX_SHRINK = 256  # in one go: an output pixel's sources must fit in a piece
 
 
-class Window(NamedTuple):
-    """Whole pixels from (x0, y0) up to, but not including, (x1, y1)."""
+def open_source(path: Path, driver: str, bands: Sequence[int] | None = None) -> "Photo | Dataset":
+    """The quickest reader that understands the file. Raises ImageError past a limit on size."""
+    source: Photo | Dataset | None = None
+    if driver in ("JPEG", "PNG", "BMP", "WEBP"):
+        source = Photo(path, driver, bands)
+    if source is None or (isinstance(source, Photo) and (source.is_16_bit or _has_outside_mask(path))):
+        from lizardseg.imagery import datasets  # GDAL takes longer to load than a photo to decode
 
-    x0: int
-    y0: int
-    x1: int
-    y1: int
-
-    @property
-    def width(self) -> int:
-        return self.x1 - self.x0
-
-    @property
-    def height(self) -> int:
-        return self.y1 - self.y0
-
-    @property
-    def slices(self) -> tuple[slice, slice]:
-        return slice(self.y0, self.y1), slice(self.x0, self.x1)
-
-    def grown(self, margin: int) -> "Window":
-        return Window(self.x0 - margin, self.y0 - margin, self.x1 + margin, self.y1 + margin)
-
-    def moved(self, dx: int, dy: int) -> "Window":
-        return Window(self.x0 + dx, self.y0 + dy, self.x1 + dx, self.y1 + dy)
-
-    def clipped(self, width: int, height: int) -> "Window":
-        return Window(max(self.x0, 0), max(self.y0, 0), min(self.x1, width), min(self.y1, height))
+        source = datasets.Dataset(path, driver, bands, source.orientation if source else 1)
+    size = (source.width, source.height)
+    chunk = source.chunk if source.orientation == 1 else size
+    if max(size) > formats.MAX_SIDE_PX:
+        raise ImageError(f"{path}: is {size[0]} × {size[1]} px; split it into parts up to {formats.MAX_SIDE_PX} px")
+    if math.prod(chunk) > formats.MAX_CHUNK_PX:
+        raise ImageError(
+            f"{path}: decodes {chunk[0]} × {chunk[1]} px in one piece, "
+            f"over the limit of {formats.MAX_CHUNK_PX // 10**6} megapixels; {formats.RETILE}"
+        )
+    return source
 
 
-class Pixels(NamedTuple):
-    """(H, W, 3) RGB uint8, and an (H, W) bool that is False on nodata; `valid` is None when every pixel is valid."""
+def _has_outside_mask(path: Path) -> bool:
+    notes = Path(f"{path}.aux.xml")
+    return Path(f"{path}.msk").is_file() or (notes.is_file() and b"NoDataValue" in notes.read_bytes())
 
-    rgb: np.ndarray
-    valid: np.ndarray | None
+
+def require_fits(path: Path, width: int, height: int) -> None:
+    if width * height > formats.MAX_WHOLE_PX:
+        limit = formats.MAX_WHOLE_PX // 10**6
+        raise ImageError(f"{path}: {width} × {height} px is over the {limit} megapixels held at once; split it")
 
 
 class Raster:
@@ -57,39 +66,103 @@ class Raster:
     `width`, `height`: pixels. `georef`: None when the file does not place itself on Earth.
     `pixel_size_m`: the true (x, y) size of a pixel, or None. `chunk`: the (width, height) that the file decodes
     at a time, which is the whole image for a photo. `bands`: the 1-based numbers of red, green and blue.
+    `orientation`: the EXIF value, 1 to 8, that is applied; 1 means as stored.
+
+    A partly used chunk costs as much as a whole one, so a narrow window of a striped file costs its full width. Chunks
+    that a window cuts, or that lie within 128 px of its right or bottom side, stay in a 96 MB cache shared by all of
+    the process's Rasters. Overlap is therefore free when windows come row by row and a row of chunks fits there, as
+    it does up to 50,000 px for 512 px tiles if windows start on chunk corners and overlap to the right and downwards.
+    Opening reads only headers. A photo is decoded at its first read and held until `close`.
     """
 
     def __init__(self, path: PathLike, bands: Sequence[int] | None = None) -> None:
         self.path = Path(path)
-        try:
-            with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-                self._source = source = rasterio.open(self.path)
-        except rasterio.errors.RasterioError as error:
-            raise ImageError(f"{self.path}: not a readable image ({error})") from None
-        self._bands = list(bands or ((1, 2, 3) if source.count > 2 else (1, 1, 1)))
-        self.width: int = source.width
-        self.height: int = source.height
-        self.chunk: tuple[int, int] = source.block_shapes[0][::-1] if source.driver == "GTiff" else source.shape[::-1]
-        self.georef = Georef(source.crs.to_wkt(), tuple(source.transform)) if source.crs else None
-        self.pixel_size_m = self.georef.pixel_size_m(self.width / 2, self.height / 2) if self.georef else None
+        self._driver = formats.identify(self.path)
+        self._source = source = open_source(self.path, self._driver, bands)
+        self.orientation: int = source.orientation
+        size = (source.height, source.width) if self.orientation > 4 else (source.width, source.height)
+        self.width: int = size[0]
+        self.height: int = size[1]
+        self.chunk: tuple[int, int] = source.chunk if self.orientation == 1 else size
+        self._step = source.step if self.orientation == 1 else size
+        self._whole: Patch | None = None
+        stat = self.path.stat()
+        rgb = None if isinstance(source, Photo) else source.bands
+        self._key = (self.path.absolute(), stat.st_ino, stat.st_size, stat.st_ctime_ns, rgb)
+
+    @cached_property
+    def georef(self) -> Georef | None:
+        suffix = self.path.suffix
+        placers = (".wld", f"{suffix}w", f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}.aux.xml")
+        if isinstance(self._source, Photo) and not (suffix and formats.sidecar(self.path, *placers)):
+            return None
+        from lizardseg.imagery.datasets import placement
+
+        if not (placed := placement(self.path, self._driver)):
+            return None
+        matrix = np.reshape(placed[1], (3, 3)) @ upright_to_stored(self.orientation, self.width, self.height)
+        georef = Georef(placed[0], tuple(matrix.ravel().tolist()))
+        return georef if on_earth(georef, self.width / 2, self.height / 2) else None
+
+    @cached_property
+    def pixel_size_m(self) -> tuple[float, float] | None:
+        return self.georef.pixel_size_m(self.width / 2, self.height / 2) if self.georef else None
 
     def read(self, window: Window | None = None, size: tuple[int, int] | None = None) -> Pixels:
         """A window that lies inside the image (default: all), resampled to `size` (width, height) if that is given.
 
-        The arrays are C-contiguous and must not be written to. Raises ImageError where the file is damaged.
+        Shrinking averages by area, in bounded memory; growing is linear. The arrays are C-contiguous and must not be
+        written to. Raises ImageError where the file is damaged.
         """
-        window = window or Window(0, 0, self.width, self.height)
-        box = rasterio.windows.Window(window.x0, window.y0, window.width, window.height)
-        try:
-            rgb = cv2.merge(list(self._source.read(self._bands, window=box)))
-            valid = self._source.dataset_mask(window=box)
-        except rasterio.errors.RasterioError as error:
-            raise ImageError(f"{self.path}: damaged at {tuple(window)} ({error})") from None
-        if size and size != (window.width, window.height):
-            rgb, valid = (cv2.resize(a, size, interpolation=cv2.INTER_AREA) for a in (rgb, valid))
-        return Pixels(rgb, None if valid.all() else valid > 0)
+        rgb, alpha = self.read_patch(window, size, hard=True)
+        valid = None if alpha is None else alpha > 127
+        return Pixels(rgb, None if valid is None or valid.all() else valid)
+
+    def read_patch(
+        self, window: Window | None = None, size: tuple[int, int] | None = None, hard: bool = False
+    ) -> Patch:
+        """As `read`, with opacity in place of validity. With `hard`, all that is not fully transparent is opaque."""
+        window = Window(*map(int, window or (0, 0, self.width, self.height)))
+        if window != window.clipped(self.width, self.height) or min(window.width, window.height, *(size or ())) < 1:
+            raise ValueError(f"{self.path}: cannot read {window} at size {size} from {self.width} × {self.height} px")
+        size = (int(size[0]), int(size[1])) if size else (window.width, window.height)
+        require_fits(self.path, *size)
+
+        def full_size(part: Window) -> Patch:
+            rgb, alpha = self._full_size(part)
+            return Patch(
+                rgb, cv2.threshold(alpha, 0, 255, cv2.THRESH_BINARY)[1] if hard and alpha is not None else alpha
+            )
+
+        with nullcontext() if isinstance(self._source, Photo) else self._source.reading():
+            return _resampled(full_size, window, size, by_rows=self.chunk[0] >= self.width)
+
+    def _full_size(self, window: Window) -> Patch:
+        if self._step is None:
+            return _joined(window, [(window, self._source.decode(window))])
+        if self._step[0] >= self.width and self._step[1] >= self.height:
+            if self._whole is None:
+                stored = Window(0, 0, self._source.width, self._source.height)
+                whole = _joined(stored, [(stored, self._source.decode(stored))])
+                self._whole = _each(whole, lambda plane: upright(plane, self.orientation))
+            return _each(self._whole, lambda plane: np.ascontiguousarray(plane[window.slices]))
+        x1, y1 = (
+            end if end == side else end - _RIM_PX
+            for end, side in zip(window[2:], (self.width, self.height), strict=True)
+        )
+        core = window._replace(x1=x1, y1=y1)
+        cells = (cell.clipped(self.width, self.height) for cell in window.cells(*self._step))
+        return _joined(window, ((cell, self._chunk(cell, keep=cell.overlap(core) != cell)) for cell in cells))
+
+    def _chunk(self, cell: Window, keep: bool) -> Patch | None:
+        key = (self._key, cell)
+        patch = _RIMS.take(key) or self._source.decode(cell)
+        if keep and patch:
+            _RIMS.put(key, patch)
+        return patch
 
     def close(self) -> None:
+        self._whole = None
         self._source.close()
 
     def __enter__(self) -> Self:
@@ -97,3 +170,56 @@ class Raster:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _each(patch: Patch, change: Callable[[np.ndarray], np.ndarray]) -> Patch:
+    return Patch(change(patch.rgb), None if patch.alpha is None else change(patch.alpha))
+
+
+def _joined(window: Window, parts: Iterable[tuple[Window, Patch | None]]) -> Patch:
+    """The window, from parts that cover it. A part that is None is empty."""
+    rgb = np.zeros((window.height, window.width, 3), np.uint8)  # pages that are never written cost nothing
+    alpha = None
+    for place, patch in parts:
+        if patch and place == window:
+            return _each(patch, np.ascontiguousarray)
+        shared = place.overlap(window)
+        source, target = shared.within(place), shared.within(window)
+        if patch:
+            rgb[target] = patch.rgb[source]
+        if patch is None or patch.alpha is not None:
+            alpha = np.full(rgb.shape[:2], 255, np.uint8) if alpha is None else alpha
+            alpha[target] = patch.alpha[source] if patch and patch.alpha is not None else 0
+    return Patch(rgb, alpha)
+
+
+def _resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    shrunk = (min(size[0], pixels.shape[1]), min(size[1], pixels.shape[0]))
+    for target, method in ((shrunk, cv2.INTER_AREA), (size, cv2.INTER_LINEAR)):
+        if target != pixels.shape[1::-1]:
+            pixels = cv2.resize(pixels, target, interpolation=method)
+    return pixels
+
+
+def _resampled(read: Callable[[Window], Patch], window: Window, size: tuple[int, int], by_rows: bool) -> Patch:
+    """A large window is shrunk piece by piece, which moves no pixel by more than half of a source pixel."""
+    if window.width * window.height <= _PIECE_PX or math.prod(size) >= window.width * window.height:
+        return _each(read(window), lambda plane: _resized(plane, size))
+    width, height = (
+        min(max(new, -(-old // _MAX_SHRINK)), old) for new, old in zip(size, (window.width, window.height), strict=True)
+    )
+    piece_width = window.width if by_rows else math.isqrt(_PIECE_PX // 2)
+
+    def spans(start: int, old: int, new: int, piece: int) -> list[tuple[tuple[int, int], ...]]:
+        cuts = [*range(0, new, max(1, piece * new // old)), new]
+        return list(pairwise((cut, start + round(cut * old / new)) for cut in cuts))
+
+    def piece(place: Window, source: Window) -> tuple[Window, Patch]:
+        return place, _each(read(source), lambda plane: _resized(plane, (place.width, place.height)))
+
+    pieces = (
+        piece(Window(left, top, right, bottom), Window(x0, y0, x1, y1))
+        for (top, y0), (bottom, y1) in spans(window.y0, window.height, height, _PIECE_PX // 2 // piece_width)
+        for (left, x0), (right, x1) in spans(window.x0, window.width, width, piece_width)
+    )
+    return _each(_joined(Window(0, 0, width, height), pieces), lambda plane: _resized(plane, size))

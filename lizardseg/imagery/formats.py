@@ -1,0 +1,110 @@
+"""Which kinds of file are read, how large they may be, and which files they may refer to."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, ParseError
+
+from lizardseg.errors import ImageError
+
+MAX_SIDE_PX = 2_000_000
+MAX_CHUNK_PX = 160_000_000  # the largest aerial cameras take 150 megapixels
+MAX_WHOLE_PX = 1_000_000_000
+MAX_BANDS = 512
+MAX_VRT_BYTES = 64 << 20
+MAX_VRT_DEPTH = 8
+RETILE = "convert it to a tiled GeoTIFF: gdal_translate -of COG -co BIGTIFF=YES IN OUT.tif"
+
+_SIGNATURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "GTiff": rb"II[*+]\0|MM\0[*+]",
+    "BMP": rb"BM....\0\0\0\0",
+    "WEBP": rb"RIFF....WEBP",
+    "JP2OpenJPEG": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+    "VRT": rb"[^\0]*<VRTDataset",
+}
+
+
+def identify(path: Path) -> str:
+    """The name of the GDAL driver for a file, by its first bytes. No other driver is ever let near it."""
+    if not path.is_file():
+        raise ImageError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
+    try:
+        with path.open("rb") as file:
+            head = file.read(1024)
+    except OSError as error:
+        raise ImageError(f"{path}: cannot be read ({error.strerror})") from None
+    for driver, signature in _SIGNATURES.items():
+        if re.match(signature, head, re.DOTALL):
+            return driver
+    raise ImageError(f"{path}: not a readable image; use TIFF, JPEG, PNG, BMP, WebP, JPEG 2000 or VRT")
+
+
+def damaged(path: Path, cause: object) -> ImageError:
+    return ImageError(f"{path}: damaged or cut short ({' '.join(str(cause).split())}); copy or export it again")
+
+
+def sidecar(path: Path, *suffixes: str) -> Path | None:
+    """The first file that exists with `path`'s suffix replaced by one of these, in either letter case."""
+    cased = (form for suffix in suffixes for form in (suffix, suffix.lower(), suffix.upper()))
+    return next((found for suffix in dict.fromkeys(cased) if (found := path.with_suffix(suffix)).is_file()), None)
+
+
+class VrtContents(NamedTuple):
+    """Every image under a VRT, and the (x, y, width, height) that its sources fill: None if that is not stated."""
+
+    sources: list[Path]
+    filled: set[tuple[float, ...]] | None
+
+
+def vrt_contents(path: Path) -> VrtContents:
+    """Raises ImageError unless everything that the VRT names, at any depth, is an image on this machine."""
+    sources: dict[Path, None] = {}
+    root = _follow_vrt(path, sources, 1)
+    parts = [part for part in root.iterfind("VRTRasterBand/*") if part.tag.endswith("Source")]
+    try:
+        places = [place.attrib for part in parts for place in part.iterfind("DstRect")]
+        filled = {tuple(float(place[key]) for key in ("xOff", "yOff", "xSize", "ySize")) for place in places}
+    except (KeyError, ValueError) as error:
+        raise damaged(path, f"DstRect: {error}") from None
+    return VrtContents(list(sources), filled if parts and len(places) == len(parts) else None)
+
+
+def check_sidecars(path: Path) -> None:
+    """GDAL opens a mask or overview file with whichever driver takes it, and some drivers fetch."""
+    for suffix in (".msk", ".ovr"):
+        if (found := sidecar(path, path.suffix + suffix, path.suffix + suffix.upper())) and identify(found) != "GTiff":
+            raise ImageError(f"{found}: is not a TIFF; remove it")
+
+
+def _follow_vrt(path: Path, sources: dict[Path, None], depth: int) -> Element:
+    from defusedxml import ElementTree
+
+    if depth > MAX_VRT_DEPTH or path.stat().st_size > MAX_VRT_BYTES:
+        raise ImageError(f"{path}: VRTs may nest {MAX_VRT_DEPTH} deep and hold {MAX_VRT_BYTES >> 20} MB; {RETILE}")
+    try:
+        root: Element = ElementTree.parse(path).getroot()
+    except (ParseError, ValueError, LookupError) as error:
+        raise damaged(path, error) from None
+    notes = {item for owner in (root, *root) for item in owner.iterfind("Metadata/MDI")}
+    names = set()
+    for element in (element for element in root.iter() if element not in notes):
+        # GDAL takes an attribute for an element, in any letter case and whatever the namespace.
+        attributes = {key.lower(): value for key, value in element.items()}
+        for key, value in {**attributes, element.tag.lower().rpartition("}")[2]: element.text or ""}.items():
+            if "://" in value or value.strip().startswith("/vsi"):
+                raise ImageError(f"{path}: refers to {value.strip()!r}; only files on this machine are read")
+            if key in ("sourcefilename", "sourcedataset"):
+                names.add(path.resolve().parent / value if attributes.get("relativetovrt") == "1" else Path(value))
+    for source in sorted(names):
+        try:
+            driver = identify(source)
+        except ImageError as error:
+            raise ImageError(f"{path}: has the source {error}") from None
+        if source.resolve() not in sources:
+            check_sidecars(source)
+            if driver == "VRT":
+                _follow_vrt(source, sources, depth + 1)
+            sources[source.resolve()] = None
+    return root
