@@ -80,7 +80,7 @@ class Mark(Entry):
 class Search(Entry):
     """A finished plot: one `window` of a `grid` of (columns, rows) over the image.
 
-    `ground`: the part of it that was searched, as WKB hex. `elsewhere`: boxes of candidates that belong to other frames.
+    `ground`: the part of it that was searched, as WKB hex. `elsewhere`: boxes of candidates in other frames.
     """
 
     window: tuple[int, int, int, int]

@@ -20,7 +20,7 @@ def is_reviewed(folder: PathLike) -> bool:
 def read_reviewed(folder: PathLike) -> Labels:
     """Confirmed candidates as boxes and clicked animals as points, on the ground that the person looked at.
 
-    That ground is the searched plots and a small surround of each decision. What is unsure or undecided in it is ignored.
+    That ground is the searched plots and a small surround of each decision. Unsure or undecided things are ignored.
     Raises LabelError if nothing was decided or an image has gone.
     """
     by_source: dict[Source, list[Mark | Search]] = defaultdict(list)

@@ -74,7 +74,10 @@ def estimate_from(ledger: Ledger, label: str | None = None) -> Estimate | None:
             in_plots[:, sample[plot]] += confirmed, 1
     frame = np.ones(len(ledger.plots), bool)
     frame[[plot for plot in ledger.searches if plot not in sample]] = False
-    misses = sampling.unseen_misses(ledger.rates[frame], frame.cumsum()[list(sample)] - 1, *in_plots)
+    found = (sure.sum() + candidates.guess) / max(len(ledger.plots), 1)
+    misses = sampling.unseen_misses(
+        ledger.rates[frame], frame.cumsum()[list(sample)] - 1, in_plots[0], in_plots[1], found
+    )
 
     seen = int(sure.sum()) + sum(mark.verdict == "confirmed" for mark in extras)
     doubts = int(unsure.sum()) + sum(mark.verdict == "unsure" for mark in extras)
@@ -103,10 +106,10 @@ def _basis(e: Estimate) -> str:
     text = (
         f"Based on a review of {checked:,} of {checked + e.unreviewed:,} candidates ({e.confirmed:,} confirmed, "
         f"{e.rejected:,} rejected, {e.unsure:,} unsure) and a search of {e.plots_searched:,} of {e.plots_total:,} plots "
-        f"({e.missed:,} missed {'animal' if e.missed == 1 else 'animals'} found), both taken in random order."
+        f"({e.missed:,} missed {'animal' if e.missed == 1 else 'animals'} found), in random order."
     )
     if e.high is None and e.plots_searched:
-        text += " The model or the ground has changed since, so there is no upper limit until new plots are searched."
+        text += " The model or the ground has changed since, so there is no upper limit until more are searched."
     elif e.high is None:
         text += " Until plots are searched, animals that the model missed are left out and there is no upper limit."
     return f"{text} Animals under cover are not included."

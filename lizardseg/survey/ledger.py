@@ -41,9 +41,9 @@ def spot_of(found: Candidate) -> Spot:
 class Ledger:
     """One thread at a time. Inputs, candidates and plots are referred to by number.
 
-    Per candidate: `verdicts` (OPEN, ...), `labels` (into `classes`, as corrected), `strata`, and `drawn` (in the sample).
-    `extras`: marks that are on no candidate. `searches`: by plot. `leftovers`: (input, spot) that searched plots left to
-    the candidates' review, but which this count does not have; they are asked first.
+    Per candidate: `verdicts` (OPEN, ...), `labels` (into `classes`, corrected), `strata`, `drawn` (in the sample).
+    `extras`: marks that are on no candidate. `searches`: by plot. `leftovers`: (input, spot) that searched plots left
+    to the candidates' review, but which this count does not have; they are asked first.
     """
 
     def __init__(self, results: Results) -> None:
@@ -90,9 +90,9 @@ class Ledger:
         self.plot_draw = _digest(model, grounds, self.plots.grids, len(self.plots))
         rates = self.store.design(self.plot_draw)
         if rates is None:
-            rates = (
-                sampling.plot_rates(self.plots.nearby(self.members, self.xy, self.scores**2)).astype("<f4").tobytes()
-            )
+            values = self.scores**2
+            nearby = self.plots.nearby(self.members, self.xy, values)
+            rates = sampling.plot_rates(nearby, values).astype("<f4").tobytes()
         self.rates = np.frombuffer(rates, "<f4").astype(float)
         self.searches: dict[int, Search] = {}
         self._lay_searches(searches)
@@ -251,7 +251,7 @@ class Ledger:
         return mark
 
     def decide(self, verdict: Verdict, label: str | None = None) -> None:
-        """Decide the next candidate, optionally correcting its class. None can be skipped: that would bias the sample."""
+        """Decide the next candidate, optionally correcting its class. Skipping one would bias the sample."""
         index = self.next_candidates(1)[0]
         number, spot = self.candidate(index)
         leftover = index >= len(self.xy)

@@ -2,12 +2,12 @@
 
 import math
 
-import cv2
 import numpy as np
 import shapely
 
 from lizardseg.imagery import Window
 from lizardseg.survey.results import Input, Results
+from lizardseg.survey.sampling import with_neighbours
 
 PLOT_LENGTHS = (30, 20)
 
@@ -57,13 +57,13 @@ class Plots:
         return row * grid[0] + column
 
     def nearby(self, members: list[np.ndarray], xy: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """For each plot, the `values` in it plus the mean of its block of nine. `members`: each input's points."""
+        """For each plot, the `values` of the points in and around it. `members`: each input's points."""
         sums = np.zeros(self._starts[-1])
         for number, ((columns, rows), own) in enumerate(zip(self.grids, members, strict=True)):
             if len(own):
                 cells = np.bincount(self._cell(number, xy[own]), values[own], columns * rows).reshape(rows, columns)
-                sums[self._starts[number] : self._starts[number + 1]] = (cells + cv2.blur(cells, (3, 3))).ravel()
-        return sums[self._cells].clip(0)
+                sums[self._starts[number] : self._starts[number + 1]] = with_neighbours(cells).ravel()
+        return sums[self._cells]
 
 
 def _grid(item: Input, length_px: float) -> tuple[int, int]:

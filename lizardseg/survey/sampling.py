@@ -8,6 +8,7 @@ rates does), so a sample with no surprises in it still has width.
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy import special
 
@@ -34,12 +35,21 @@ def turns(size: int, rng: np.random.Generator) -> np.ndarray:
     return (np.arange(size) - 2 + rng.random()) / max(size - 2, 1)
 
 
-def plot_rates(scores_nearby: np.ndarray) -> np.ndarray:
-    """Each plot's relative chance, never under 0.7 of the average.
+def with_neighbours(grid: np.ndarray) -> np.ndarray:
+    """Each cell of a grid of plots, plus the mean of its block of nine."""
+    return (grid + cv2.blur(grid.astype(float), (3, 3))).clip(0)
+
+
+def plot_rates(nearby: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each plot's relative chance, never under 0.7 of the average, from the candidates' `values` summed `nearby`.
 
     It is the root of the misses to be expected if half of them lay where the model finds animals and half anywhere.
+    Differences between plots count only as far as they exceed chance, so evenly scattered animals give equal rates.
     """
-    return np.sqrt(1 + scores_nearby / scores_nearby.mean()) if scores_nearby.any() else np.ones(len(scores_nearby))
+    if not nearby.any() or not nearby.var():
+        return np.ones(len(nearby))
+    by_chance = nearby.mean() * (values @ values) / values.sum() * 2 / 3  # 2/3: what `with_neighbours` leaves of it.
+    return np.sqrt(2 + max(0, 1 - by_chance / nearby.var()) * (nearby / nearby.mean() - 1))
 
 
 def plot_order(rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -73,8 +83,13 @@ def _most(left: np.ndarray, drawn: np.ndarray, hits: np.ndarray) -> np.ndarray:
     return np.array([left * share, variance, variance * (1 - 2 * share) * (size + 2 * left) / (size + 2)]).sum(axis=1)
 
 
-def unseen_misses(rates: np.ndarray, drawn: np.ndarray, sure: np.ndarray, possible: np.ndarray) -> Unseen | None:
-    """From all plots' `rates`, the indices of those `drawn` and the misses in each. None if nothing bounds them."""
+def unseen_misses(
+    rates: np.ndarray, drawn: np.ndarray, sure: np.ndarray, possible: np.ndarray, found: float
+) -> Unseen | None:
+    """From all plots' `rates`, the indices of those `drawn` and the misses in each. None if nothing bounds them.
+
+    `found`: the animals among the candidates, per plot.
+    """
     if len(drawn) == len(rates):
         return Unseen(0.0, np.zeros(3), np.zeros(3))
     if not len(drawn):
@@ -82,15 +97,14 @@ def unseen_misses(rates: np.ndarray, drawn: np.ndarray, sure: np.ndarray, possib
     chances = _chances(rates, len(drawn))
     others = 1 / chances[drawn] - 1  # The unsearched plots that each searched one stands for.
     mean, variance = _expand(possible, others)
-    # The extra observation is a group of the size that missed animals are found in, on the least likely ground.
-    farthest = 1 / chances.min() - 1
-    group = max(1.0, float(others @ possible**2 / mean)) if mean else 1.0
-    step = max(
-        farthest,
-        float(others**2 @ possible**2 / mean) if mean else 0.0,
-        min(farthest * group, (others * possible).max()),
-    )
-    high = _gamma(mean + step, variance + step * (step + 1))
+    # A small sample seldom lands on a colony, so it understates how patchy the misses are. The model's finds, which
+    # `rates` records, show the groups that animals are in. A model may miss a few of each group, or whole groups: the
+    # upper limit assumes something between the two (in the exponents), and its extra observation is such a group.
+    missed = mean / (len(rates) - len(drawn))
+    group = 1 + np.var(rates**2) * missed ** (1 / 3) * (missed + found) ** (2 / 3)
+    variance = max(variance, group * (others * (others + 1)) @ possible)
+    step = max(group * (1 / chances.min() - 1), (others * possible).max())
+    high = _gamma(mean + step, variance + step * (step + group))
     return Unseen(float(others @ (sure + possible)) / 2, _gamma(*_expand(sure, others)), high)
 
 

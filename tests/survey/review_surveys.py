@@ -1,0 +1,64 @@
+"""Hand-built results folders whose true animals are known, and a person who reviews them without error."""
+
+import math
+
+import numpy as np
+import shapely
+
+from lizardseg.imagery import Georef, write_picture
+from lizardseg.survey.ledger import Ledger
+from lizardseg.survey.results import Candidate, Input, Results, load_results, save_results
+
+LENGTH = 20  # So plots are at most 600 by 400 pixels.
+
+
+def utm(east=500_000, north=4_000_000, gsd=0.01):
+    return Georef("EPSG:32613", (gsd, 0, east, 0, -gsd, north, 0, 0, 1))
+
+
+def image(folder, name="a.png", size=(1200, 800), georef=None, searched=None, pixels=None):
+    path = folder / name
+    if not path.exists():
+        write_picture(path, np.full((8, 8, 3), 90, np.uint8) if pixels is None else pixels)
+    shape = shapely.box(0, 0, *size) if searched is None else searched
+    area_ha = georef and georef.area_m2(shape) / 10_000
+    return Input(
+        name, str(path), *size, shape, area_ha, georef and 0.01, False, "georeferenced" if georef else "none", georef
+    )
+
+
+def count(folder, inputs, found, threshold=0.5, classes=("lizard",), model="first", length=LENGTH):
+    """Save and load results. `found`: (x, y, score), then optionally a class and an input's number."""
+
+    def candidate(x, y, score, label=classes[0], number=0):
+        item, half = inputs[number], length / 2
+        lon, lat = item.georef.to_ground(np.array([[x, y]]))[0].tolist() if item.georef else (None, None)
+        box = (x - half, y - half, x + half, y + half)
+        return Candidate(item.image, x, y, score, label, *box, length, lon, lat, None, score >= threshold)
+
+    described = {"name": "model", "length_px": length, "gsd_m": None, "config": {"seed": model}}
+    candidates = tuple(candidate(*row) for row in found)
+    save_results(Results(folder / "results", tuple(inputs), candidates, classes, threshold, described, {}))
+    return load_results(folder / "results")
+
+
+def check(results, animals, many=math.inf):
+    """Decide the next candidates by whether one of `animals`, (x, y), is there."""
+    ledger = Ledger(results)
+    while many > 0 and (ahead := ledger.next_candidates(1)):
+        spot = ledger.candidate(ahead[0])[1]
+        ledger.decide("confirmed" if any(math.dist(spot[:2], a) < 8 for a in animals) else "rejected")
+        many -= 1
+    return ledger
+
+
+def search(results, animals, many=math.inf):
+    """Search the next plots of a one-image survey, clicking the `animals` that are no candidates."""
+    ledger = Ledger(results)
+    while many > 0 and (ahead := ledger.next_plots(1)):
+        for x, y in animals:
+            if ledger.plots.at(0, x, y) == ahead[0] and all(math.dist((x, y), xy) >= 8 for xy in ledger.xy):
+                ledger.click(x, y, results.classes[0])
+        ledger.finish_plot()
+        many -= 1
+    return ledger
