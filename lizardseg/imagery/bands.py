@@ -65,7 +65,15 @@ def white_level(sample: np.ndarray) -> float:
         if peak < 4:  # reflectance passes 1 on glints
             return 1.0
         peak /= 1.1  # resampling overshoots
+    elif sample.itemsize > 1 and peak > 255 and not (sample % 257).any():  # widened from 8 bits, however dark
+        return 65535.0
     return next((float(2**bits - 1) for bits in (8, 10, 12, 14, 16) if peak < 2**bits), peak)
+
+
+def looks_like_light(sample: np.ndarray) -> bool:
+    """Whether a band is a picture, not an opacity: a mosaic's alpha has one value nearly wherever it is not 0."""
+    counts = np.unique(sample[sample > 0], return_counts=True)[1]
+    return len(counts) > 16 and counts.max() < 0.25 * counts.sum()
 
 
 def to_bytes(values: np.ndarray, white: float) -> np.ndarray:

@@ -1,92 +1,35 @@
 """TIFFs, VRTs and whatever else needs GDAL."""
 
-import logging
 import math
-import os
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 import rasterio
-import simplejpeg
-from rasterio._err import CPLE_BaseError
 from rasterio.enums import MaskFlags
 
 from lizardseg.errors import ImageError
-from lizardseg.imagery import formats
-from lizardseg.imagery.bands import choose_bands, to_bytes, white_level
-from lizardseg.imagery.photos import HARMLESS_JPEG, PLUGINS, no_warnings, tiff_orientation
+from lizardseg.imagery import formats, gdal
+from lizardseg.imagery.bands import choose_bands, looks_like_light, to_bytes, white_level
+from lizardseg.imagery.photos import PLUGINS, Photo, tiff_orientation
+from lizardseg.imagery.tiffs import TiffChunks
 from lizardseg.imagery.windows import Patch, Window
 
-_GDAL_CACHE_BYTES = 32 << 20
-_GDAL_OPTIONS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # folders hold thousands of tiles
-    "GDAL_ENABLE_TIFF_SPLIT": "NO",  # or a single strip poses as rows, each of which decodes all those above it
-    "GDAL_NUM_THREADS": "1",  # warnings must arrive on the thread that reads
-    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # that path does not notice a short file
-    "GDAL_VRT_ENABLE_PYTHON": "NO",
-    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
-}
 _STEP_PX = 1 << 19  # thin strips are decoded this many pixels at a time
-_SAMPLES = 24
-_listening = threading.local()
-
-
-def _intercept(record: logging.LogRecord) -> bool:
-    heard = getattr(_listening, "heard", None)
-    if heard is not None and record.levelno >= logging.WARNING:
-        heard.append(record.getMessage())
-    return heard is None
-
-
-@cache
-def _set_up_gdal() -> None:
-    if "GDAL_CACHEMAX" not in os.environ:
-        rasterio.env.set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE_BYTES)
-    for name in ("rasterio._env", "rasterio._err"):
-        logging.getLogger(name).addFilter(_intercept)
-
-
-@contextmanager
-def _gdal(path: Path) -> Iterator[None]:
-    """Keep GDAL quiet and offline, and raise ImageError for its errors and for the warnings that mean filler pixels."""
-    _set_up_gdal()
-    outer, heard = getattr(_listening, "heard", None), list[str]()
-    _listening.heard = heard
-    try:
-        with rasterio.Env(**_GDAL_OPTIONS):
-            yield
-    except (rasterio.errors.RasterioError, rasterio.errors.CRSError, CPLE_BaseError, OSError, UnicodeError) as error:
-        raise formats.damaged(path, error.__cause__ or error) from None
-    finally:
-        _listening.heard = outer
-    for message in heard:
-        lost = ("Corrupt JPEG", "Premature end", "IO error", "Not enough data", "PackBitsDecode")
-        if any(sign in message for sign in lost) and not HARMLESS_JPEG.search(message):
-            raise formats.damaged(path, message)
+_SAMPLE_CELLS = 16
+_SAMPLE_PX = 1 << 18
 
 
 def _box(window: Window) -> rasterio.windows.Window:
     return rasterio.windows.Window(window.x0, window.y0, window.width, window.height)
 
 
-def _open(path: Path, driver: str) -> Any:
-    with no_warnings():
-        return rasterio.open(path.absolute(), driver=driver)
-
-
-def placement(path: Path, driver: str) -> tuple[str, tuple[float, ...]] | None:
-    """A file's CRS and the 3×3 matrix from stored pixels to it, from its header or sidecars, if it has both."""
-    with _gdal(path), _open(path, driver) as source, no_warnings():
-        crs, transform = source.crs.to_wkt() if source.crs else "", source.transform
-        if not crs and (prj := formats.sidecar(path, ".prj")):
-            crs = prj.read_text(encoding="utf-8-sig", errors="replace")
-    return None if not crs or transform.is_identity or transform.is_degenerate else (crs, tuple(transform))
+def _rounded(x: float, y: float, width: float, height: float) -> Window:
+    return Window(round(x), round(y), round(x + width), round(y + height))
 
 
 class Dataset:
@@ -96,40 +39,35 @@ class Dataset:
         self.path, self._driver, self._given = path, driver, bands
         formats.check_sidecars(path)
         self._vrt = formats.vrt_contents(path) if driver == "VRT" else None
-        with _gdal(path):
-            self._source = source = _open(path, driver)
+        self._checked: set[Path] = set()
+        with gdal.session(path):
+            self._open()
+            source = self._source
             self.height, self.width = source.shape
             if not 0 < source.count <= formats.MAX_BANDS or "complex" in source.dtypes[0]:
                 raise ImageError(f"{path}: needs 1 to {formats.MAX_BANDS} bands of real numbers, not {source.count}")
-            self._structure = source.tags(ns="IMAGE_STRUCTURE")
             self._colours = [colour.name for colour in source.colorinterp]
             self._has_mask = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
+            self._lossy = "JPEG" in source.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
             self.chunk = self._chunk(source)
-            self._jpeg_tables = self._tables()
             is_tiff_photo = driver == "GTiff" and not source.crs
+        formats.require_small_chunk(path, self.chunk, source.count * np.dtype(source.dtypes[0]).itemsize)
         self.orientation = tiff_orientation(path) if is_tiff_photo else orientation
         self.step: tuple[int, int] | None = None if self._vrt else self.chunk
-        if self.step and self._jpeg_tables is None and self.chunk[0] == self.width:
+        if self.step and self.chunk[0] == self.width:
             self.step = (self.width, self.chunk[1] << (_STEP_PX // math.prod(self.chunk) // 2).bit_length())
+
+    def _open(self) -> None:
+        self._source = gdal.open_dataset(self.path, self._driver)
+        self._tiff = TiffChunks(self.path, self._source) if self._driver == "GTiff" else None
 
     def _chunk(self, source: Any) -> tuple[int, int]:
         if self._vrt:
             for first in (path for path in self._vrt.sources if formats.identify(path) == "GTiff"):
-                with _open(first, "GTiff") as part:
+                with gdal.open_dataset(first, "GTiff") as part:
                     height, width = part.block_shapes[0]
                     return (self.width if width == part.width == self.width else width), height
-        in_one_piece = self._driver in PLUGINS and self._driver != "GTiff"
-        return (self.width, self.height) if in_one_piece else source.block_shapes[0][::-1]
-
-    def _tables(self) -> bytes | None:
-        """What goes before each JPEG tile's own bytes; None unless the tiles are 8-bit JPEG with all bands in one."""
-        source = self._source
-        packed = self._structure.get("INTERLEAVE") == "PIXEL" and source.count in (3, 4) and source.dtypes[0] == "uint8"
-        if self._driver != "GTiff" or not packed or self._structure.get("COMPRESSION") not in ("JPEG", "YCbCr JPEG"):
-            return None
-        if self._structure.get("SOURCE_COLOR_SPACE", "YCbCr") != "YCbCr":
-            return None
-        return bytes.fromhex(source.get_tag_item("JPEGTABLES", "TIFF", bidx=1) or "")[:-2] or b"\xff\xd8"
+        return (self.width, self.height) if self._driver in PLUGINS else source.block_shapes[0][::-1]
 
     @cached_property
     def bands(self) -> tuple[tuple[int, ...], int | None]:
@@ -139,8 +77,14 @@ class Dataset:
     @contextmanager
     def reading(self) -> Iterator[None]:
         """`decode` must run inside this. It is apart because it costs as much as a small tile."""
-        with _gdal(self.path):
-            yield
+        try:
+            with gdal.session(self.path):
+                yield
+        except ImageError:
+            self.close()  # GDAL has cached the filler, and would hand it over next time without a word
+            with gdal.session(self.path):
+                self._open()
+            raise
 
     def decode(self, window: Window) -> Patch | None:
         """None where the file stores nothing."""
@@ -149,6 +93,7 @@ class Dataset:
             self._source.read(1, window=_box(window._replace(x1=window.x0 + 1)))  # raises if the index is what is lost
             return None
         colour, alpha = self._colour_and_alpha(window)
+        gdal.check_warnings(self.path)
         if self._colours[self.bands[0][0] - 1] == "palette":
             rgba = self._palette[colour[..., 0]]
             colour, alpha = np.ascontiguousarray(rgba[..., :3]), _least(alpha, np.ascontiguousarray(rgba[..., 3]))
@@ -159,19 +104,16 @@ class Dataset:
 
     def values(self) -> np.ndarray:
         """(H, W, bands), with no palette applied and nothing scaled."""
-        with _gdal(self.path):
+        with gdal.session(self.path):
+            self._verify(Window(0, 0, self.width, self.height))
             return np.moveaxis(self._source.read(), 0, 2)
 
     def _stored(self, window: Window) -> np.ndarray | None:
         """0 in the gaps of a sparse TIFF or between a VRT's sources, which GDAL paints black; None if it has none."""
-        if self._vrt and self._vrt.filled is not None:
-            parts = [Window(round(x), round(y), round(x + w), round(y + h)) for x, y, w, h in self._vrt.filled]
-        elif self._driver == "GTiff":
-            cells = list(window.cells(*self.chunk))
-            parts = [cell for cell in cells if any(self._block("OFFSET", cell, band) for band in self._source.indexes)]
-            if len(parts) == len(cells):
-                return None
-        else:
+        parts = self._tiff.stored(window) if self._tiff else None
+        if self._vrt and self._vrt.parts and all(part.put for part in self._vrt.parts):
+            parts = [_rounded(*part.put) for part in self._vrt.parts if part.put]
+        if parts is None:
             return None
         stored = np.zeros((window.height, window.width), np.uint8)
         for part in map(window.overlap, parts):
@@ -179,27 +121,50 @@ class Dataset:
                 stored[part.within(window)] = 255
         return stored
 
-    def _block(self, item: str, cell: Window, band: int = 1) -> int:
-        name = f"BLOCK_{item}_{cell.x0 // self.chunk[0]}_{cell.y0 // self.chunk[1]}"
-        return int(self._source.get_tag_item(name, "TIFF", bidx=band) or 0)
+    def _verify(self, window: Window) -> None:
+        """Look for the damage that GDAL would not notice in this window."""
+        if self._tiff:
+            self._tiff.verify(window)
+        elif self._driver == "JPEG" and self.path not in self._checked:
+            Photo(self.path, "JPEG", None).values()
+            self._checked.add(self.path)
+        for path, taken, put in self._vrt.parts if self._vrt else ():
+            shared = window.overlap(_rounded(*put)) if put else window
+            if min(shared.width, shared.height) <= 0 or path in self._checked:
+                continue
+            if taken and put:
+                across, down = taken[2] / put[2], taken[3] / put[3]
+                x, y = taken[0] + (shared.x0 - put[0]) * across, taken[1] + (shared.y0 - put[1]) * down
+                shared = _rounded(x, y, shared.width * across, shared.height * down)
+            with closing(Dataset(path, formats.identify(path), None)) as part:
+                part._verify(shared.clipped(part.width, part.height))
+                self._checked |= part._checked
 
     def _colour_and_alpha(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         """(H, W, 3) in the file's own type, and opacity from the alpha band, the nodata value and the mask."""
         rgb, alpha_band = self.bands
-        pixels = self._jpeg_tile(window)
+        mask = self._source.read_masks(1, window=_box(window)) if self._has_mask else None
+        if mask is not None and not mask.any():
+            return np.zeros((*mask.shape, 3), self._source.dtypes[0]), mask
+        pixels = self._tiff.decode(window) if self._tiff else None
         if pixels is not None and rgb == (1, 2, 3) and pixels.shape[2] == 3:
             colour, alpha = pixels, None
+        elif pixels is not None and rgb == (1, 2, 3):
+            colour, alpha = (
+                cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB),
+                cv2.extractChannel(pixels, 3) if alpha_band else None,
+            )
         else:
-            if pixels is None:
-                wanted = sorted({*rgb, alpha_band or rgb[0]})
-                planes = dict(zip(wanted, self._planes(wanted, window), strict=True))
-            else:
-                planes = dict(enumerate(cv2.split(pixels), 1))
+            wanted = sorted({*rgb, alpha_band or rgb[0]})
+            read = self._planes(wanted, window) if pixels is None else [pixels[..., band - 1] for band in wanted]
+            planes = dict(zip(wanted, read, strict=True))
             merge = cv2.merge if planes[rgb[0]].itemsize <= 2 else np.dstack
             colour, alpha = merge([planes[band] for band in rgb]), planes[alpha_band] if alpha_band else None
-        if alpha is not None and alpha.dtype != np.uint8:
+        if alpha is None or (alpha.dtype == np.uint8 and alpha.min() == 255) or self._alpha_is_light:
+            alpha = None
+        elif alpha.dtype != np.uint8:
             alpha = to_bytes(alpha, white_level(alpha.max(keepdims=True)))
-        elif alpha is not None and pixels is not None:
+        elif self._lossy:
             alpha = cv2.threshold(alpha, 127, 255, cv2.THRESH_BINARY)[1]  # JPEG rings around the edge
         nodata = [self._source.nodatavals[band - 1] for band in rgb]
         if None not in nodata and colour.itemsize <= 2:
@@ -207,37 +172,13 @@ class Dataset:
         elif None not in nodata or colour.dtype.kind == "f":
             red, green, blue = (~np.isfinite(colour[..., n]) | (colour[..., n] == nodata[n]) for n in range(3))
             alpha = _least(alpha, ~(red & green & blue) * np.uint8(255))
-        if self._has_mask:
-            alpha = _least(alpha, self._source.read_masks(1, window=_box(window)))
-        return colour, alpha
+        return colour, _least(alpha, mask)
 
     def _planes(self, bands: list[int], window: Window) -> Any:
+        self._verify(window)
         if len({self._source.dtypes[band - 1] for band in bands}) > 1:  # a VRT's alpha need not be as deep as the rest
             return [self._source.read(band, window=_box(window)) for band in bands]
         return self._source.read(bands, window=_box(window))
-
-    def _jpeg_tile(self, window: Window) -> np.ndarray | None:
-        """One tile through libjpeg-turbo, thrice as fast as GDAL's libjpeg. None leaves anything odd to GDAL."""
-        if self._jpeg_tables is None or len(list(window.cells(*self.chunk))) > 1:
-            return None
-        room = math.prod(self.chunk) * self._source.count
-        self._file.seek(self._block("OFFSET", window))
-        data = self._jpeg_tables + self._file.read(min(self._block("SIZE", window), 2 * room + 4096))[2:]
-        four = self._source.count == 4
-        # Unless its components are named R, G and B, libjpeg takes a three-band tile for YCbCr.
-        if not four and ("SOURCE_COLOR_SPACE" in self._structure) == (b"R\x11\x00G\x11" in data[:1024]):
-            return None
-        try:
-            tile = simplejpeg.decode_jpeg(data, "CMYK" if four else "RGB", buffer=np.empty(room, np.uint8))
-        except ValueError:
-            return None
-        x, y = window.x0 % self.chunk[0], window.y0 % self.chunk[1]
-        tile = tile[y : y + window.height, x : x + window.width]
-        return tile if tile.shape[:2] == (window.height, window.width) else None
-
-    @cached_property
-    def _file(self) -> Any:
-        return self.path.open("rb")
 
     @cached_property
     def _band_structure(self) -> dict[str, str]:
@@ -252,30 +193,46 @@ class Dataset:
 
     @cached_property
     def _white(self) -> float:
-        """Judged from the same scattered places whichever window is asked for, so that every reader agrees."""
+        """The value that becomes 255."""
         if "NBITS" in self._band_structure and "int" in self._source.dtypes[0]:
             return 2.0 ** int(self._band_structure["NBITS"]) - 1
+
+        def lit(cell: Window, every: slice) -> np.ndarray:
+            colour, alpha = self._colour_and_alpha(cell)
+            values = colour[every, every] if alpha is None else colour[every, every][alpha[every, every] > 0]
+            return values[np.isfinite(values)]
+
+        return white_level(self._sample(lit))
+
+    @cached_property
+    def _alpha_is_light(self) -> bool:
+        """GDAL labels the fourth of four bands alpha unless told otherwise, and near infrared is often saved so."""
+        if self._driver != "GTiff" or not self._source.crs:
+            return False
+        band = self.bands[1]
+        return looks_like_light(
+            self._sample(lambda cell, every: self._source.read(band, window=_box(cell))[every, every])
+        )
+
+    def _sample(self, read: Callable[[Window, slice], np.ndarray]) -> np.ndarray:
+        """Values from the same scattered places whichever window was asked for, so that every reader agrees."""
         cells = list(Window(0, 0, self.width, self.height).cells(*(self.step or (512, 512))))
-        samples = []
+        samples: list[np.ndarray] = []
         for index in np.random.RandomState(0).permutation(len(cells)):  # its sequence is fixed for all time
             cell = cells[index].clipped(self.width, self.height)
             if (stored := self._stored(cell)) is not None and not stored.any():
                 continue
-            colour, alpha = self._colour_and_alpha(cell)
-            every = max(1, math.isqrt(cell.width * cell.height * min(len(cells), _SAMPLES) >> 18))
-            values = (
-                colour[::every, ::every] if alpha is None else colour[::every, ::every][alpha[::every, ::every] > 0]
-            )
-            if (values := values[np.isfinite(values)]).any():
-                samples.append(values)
-            if len(samples) == _SAMPLES:
+            spacing = math.isqrt(cell.width * cell.height * min(len(cells), _SAMPLE_CELLS) // _SAMPLE_PX)
+            if (values := read(cell, slice(None, None, max(1, spacing)))).any():
+                samples.append(values.flatten())
+            if len(samples) == _SAMPLE_CELLS:
                 break
-        return white_level(np.concatenate(samples)) if samples else 255.0
+        return np.concatenate(samples) if samples else np.zeros(1, np.uint8)
 
     def close(self) -> None:
         self._source.close()
-        if "_file" in vars(self):
-            self._file.close()
+        if self._tiff:
+            self._tiff.close()
 
 
 def _least(alpha: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:

@@ -25,7 +25,7 @@ def _refuse(error: OSError) -> None:
 
 
 def _in_folder(top: Path) -> Iterator[Path]:
-    seen = set()
+    seen: set[Path] = set()
     for folder, folders, names in os.walk(top, onerror=_refuse, followlinks=True):
         real = Path(folder).resolve()
         if real in seen or (seen and not _OUR_FILES.isdisjoint(names)):
@@ -41,7 +41,7 @@ def _matching(pattern: Path) -> Iterator[Path]:
     named = next((n for n, part in enumerate(pattern.parts) if glob.escape(part) != part), 0)
     for match in map(Path, glob.glob(str(pattern), recursive=True)):  # noqa: PTH207
         reached = [folder for folder in (match, *match.parents) if len(folder.parts) > named and folder.is_dir()]
-        if any((folder / name).exists() for folder in reached for name in _OUR_FILES):
+        if any(f.name in _SYSTEM_FOLDERS or any((f / name).exists() for name in _OUR_FILES) for f in reached):
             continue
         if match.is_dir():
             yield from _in_folder(match)

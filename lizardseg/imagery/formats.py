@@ -1,5 +1,6 @@
 """Which kinds of file are read, how large they may be, and which files they may refer to."""
 
+import math
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +10,14 @@ from lizardseg.errors import ImageError
 
 MAX_SIDE_PX = 2_000_000
 MAX_CHUNK_PX = 160_000_000  # the largest aerial cameras take 150 megapixels
+MAX_CHUNK_BYTES = 1 << 30
 MAX_WHOLE_PX = 1_000_000_000
 MAX_BANDS = 512
 MAX_VRT_BYTES = 64 << 20
 MAX_VRT_DEPTH = 8
 RETILE = "convert it to a tiled GeoTIFF: gdal_translate -of COG -co BIGTIFF=YES IN OUT.tif"
 
+_RECTANGLE = ("xOff", "yOff", "xSize", "ySize")
 _SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
     "PNG": rb"\x89PNG",
@@ -45,30 +48,66 @@ def damaged(path: Path, cause: object) -> ImageError:
     return ImageError(f"{path}: damaged or cut short ({' '.join(str(cause).split())}); copy or export it again")
 
 
+def require_small_chunk(path: Path, chunk: tuple[int, int], bytes_per_px: int = 4) -> None:
+    if math.prod(chunk) > min(MAX_CHUNK_PX, MAX_CHUNK_BYTES // bytes_per_px):
+        raise ImageError(
+            f"{path}: decodes {chunk[0]} × {chunk[1]} px in one piece, "
+            f"over the limit of {MAX_CHUNK_PX // 10**6} megapixels or {MAX_CHUNK_BYTES >> 30} GB; {RETILE}"
+        )
+
+
+def require_fits(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_WHOLE_PX:
+        limit = MAX_WHOLE_PX // 10**6
+        raise ImageError(f"{path}: {width} × {height} px is over the {limit} megapixels held at once; split it")
+
+
 def sidecar(path: Path, *suffixes: str) -> Path | None:
     """The first file that exists with `path`'s suffix replaced by one of these, in either letter case."""
     cased = (form for suffix in suffixes for form in (suffix, suffix.lower(), suffix.upper()))
     return next((found for suffix in dict.fromkeys(cased) if (found := path.with_suffix(suffix)).is_file()), None)
 
 
+class VrtPart(NamedTuple):
+    """A source, the (x, y, width, height) taken from it and the same where it is put; None if that is not stated."""
+
+    path: Path
+    taken: tuple[float, ...] | None
+    put: tuple[float, ...] | None
+
+
 class VrtContents(NamedTuple):
-    """Every image under a VRT, and the (x, y, width, height) that its sources fill: None if that is not stated."""
+    """Every image under a VRT at any depth, and what it is pieced together from: nothing, if it is a warp."""
 
     sources: list[Path]
-    filled: set[tuple[float, ...]] | None
+    parts: list[VrtPart]
 
 
 def vrt_contents(path: Path) -> VrtContents:
     """Raises ImageError unless everything that the VRT names, at any depth, is an image on this machine."""
     sources: dict[Path, None] = {}
     root = _follow_vrt(path, sources, 1)
-    parts = [part for part in root.iterfind("VRTRasterBand/*") if part.tag.endswith("Source")]
-    try:
-        places = [place.attrib for part in parts for place in part.iterfind("DstRect")]
-        filled = {tuple(float(place[key]) for key in ("xOff", "yOff", "xSize", "ySize")) for place in places}
-    except (KeyError, ValueError) as error:
-        raise damaged(path, f"DstRect: {error}") from None
-    return VrtContents(list(sources), filled if parts and len(places) == len(parts) else None)
+
+    def rectangle(element: Element | None) -> tuple[float, ...] | None:
+        try:
+            numbers = None if element is None else tuple(float(element.attrib[key]) for key in _RECTANGLE)
+        except (KeyError, ValueError) as error:
+            raise damaged(path, f"a rectangle's {error}") from None
+        if numbers and not (min(numbers[2:]) > 0 and all(map(math.isfinite, numbers))):
+            raise damaged(path, f"the rectangle {numbers}")
+        return numbers
+
+    parts = (
+        VrtPart(_source(path, name, name.text or ""), rectangle(part.find("SrcRect")), rectangle(part.find("DstRect")))
+        for part in root.iterfind("VRTRasterBand/*")
+        if part.tag.endswith("Source") and (name := part.find("SourceFilename")) is not None
+    )
+    return VrtContents(list(sources), list(dict.fromkeys(parts)))
+
+
+def _source(vrt: Path, element: Element, name: str) -> Path:
+    relative = any(key.lower() == "relativetovrt" and value == "1" for key, value in element.items())
+    return vrt.resolve().parent / name if relative else Path(name)
 
 
 def check_sidecars(path: Path) -> None:
@@ -96,7 +135,7 @@ def _follow_vrt(path: Path, sources: dict[Path, None], depth: int) -> Element:
             if "://" in value or value.strip().startswith("/vsi"):
                 raise ImageError(f"{path}: refers to {value.strip()!r}; only files on this machine are read")
             if key in ("sourcefilename", "sourcedataset"):
-                names.add(path.resolve().parent / value if attributes.get("relativetovrt") == "1" else Path(value))
+                names.add(_source(path, element, value))
     for source in sorted(names):
         try:
             driver = identify(source)

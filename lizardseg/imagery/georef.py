@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import shapely
 
 LONLAT = "EPSG:4326"
+_EQUAL_AREA = "EPSG:6933"
 
 
 @lru_cache(maxsize=64)
@@ -56,16 +57,19 @@ class Georef:
         return along_x, along_y
 
     def area_m2(self, shape_px: "shapely.Geometry") -> float:
-        """The geodesic area of a shape given in pixels."""
+        """The area on the ellipsoid of a shape given in pixels."""
         import shapely
 
         if not shape_px.area:
             return 0.0
-        # An edge that is straight in pixels is not a geodesic.
-        lonlat = shapely.transform(shapely.segmentize(shape_px, shape_px.length / 64), self.to_ground)
-        rings = [shapely.get_rings(part) for part in shapely.get_parts(lonlat)]
-        areas = [[abs(_wgs84().polygon_area_perimeter(*ring.xy)[0]) for ring in part] for part in rings]
-        return sum(part[0] - sum(part[1:]) for part in areas if part)
+        middle = self.to_ground(shapely.get_coordinates(shape_px.centroid))[0, 0]
+
+        def equal_area(xy_px: np.ndarray) -> np.ndarray:
+            lon, lat = self.to_ground(xy_px).T
+            return np.column_stack(_transformer(LONLAT, _EQUAL_AREA).transform(lon - middle, lat))
+
+        # Edges that are straight in pixels bend on the way. Geod's areas are too coarse for an animal's outline.
+        return shapely.transform(shapely.segmentize(shape_px, shape_px.length / 64), equal_area).area
 
 
 def on_earth(georef: Georef, x_px: float, y_px: float) -> bool:

@@ -5,7 +5,7 @@ import re
 import struct
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -14,12 +14,13 @@ from typing import Any
 import cv2
 import numpy as np
 import simplejpeg
+from PIL import Image
 
 from lizardseg.imagery.bands import checked_bands
 from lizardseg.imagery.formats import damaged
 from lizardseg.imagery.windows import Patch, Window
 
-PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "BMP": "Bmp", "WEBP": "WebP", "GTiff": "Tiff"}
+PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "BMP": "Bmp", "WEBP": "WebP"}
 # What libjpeg says of sound files from some cameras: odd headers, or a little padding after the pixels.
 HARMLESS_JPEG = re.compile(
     r"Invalid SOS|JFIF revision|subsampling|extraneous bytes before marker 0x(?!d\d)| [12]?\d extraneous .* 0xd9"
@@ -44,24 +45,25 @@ def _open(file: Path | io.BytesIO, driver: str) -> Any:
         return plugin(file)
 
 
-def _orientation(image: Any) -> int:
-    from PIL import Image
-
+def _orientation(read_exif: Callable[[], Any]) -> int:
     try:
         with no_warnings():
-            value = Image.Image.getexif(image).get(_ORIENTATION_TAG)  # PNG's own method would decode the pixels
+            value = read_exif().get(_ORIENTATION_TAG)
     except _PILLOW_ERRORS:
-        return 1
+        return 1  # as viewers do when EXIF is broken
     return int(value) if value in range(1, 9) else 1
 
 
 def tiff_orientation(path: Path) -> int:
     """The orientation of a TIFF photo, which GDAL does not report."""
-    try:
-        with _open(path, "GTiff") as image:
-            return _orientation(image)
-    except _PILLOW_ERRORS:
-        return 1  # a kind of TIFF that no camera writes
+
+    def read_exif() -> Image.Exif:
+        exif.load_from_fp(file)
+        return exif
+
+    exif = Image.Exif()
+    with path.open("rb") as file:
+        return _orientation(read_exif)
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -88,7 +90,7 @@ class Photo:
         try:
             with _open(path, driver) as image:
                 self.width, self.height = image.size
-                self.orientation = _orientation(image)
+                self.orientation = _orientation(lambda: Image.Image.getexif(image))  # PNG's own would decode it all
                 self._mode = image.mode
                 self.is_16_bit = driver == "PNG" and any(";16" in tile[3] for tile in image.tile)
         except _PILLOW_ERRORS as error:

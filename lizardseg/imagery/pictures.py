@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from lizardseg.files import PathLike, atomic
-from lizardseg.imagery.formats import identify
+from lizardseg.imagery.formats import identify, require_fits
 from lizardseg.imagery.photos import upright
-from lizardseg.imagery.raster import Raster, open_source, require_fits
+from lizardseg.imagery.raster import Raster, open_source
 
 
 def read_picture(path: PathLike, alpha: bool = False) -> np.ndarray:

@@ -1,6 +1,7 @@
 """An open picture or mosaic."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
@@ -41,23 +42,20 @@ def open_source(path: Path, driver: str, bands: Sequence[int] | None = None) -> 
     chunk = source.chunk if source.orientation == 1 else size
     if max(size) > formats.MAX_SIDE_PX:
         raise ImageError(f"{path}: is {size[0]} × {size[1]} px; split it into parts up to {formats.MAX_SIDE_PX} px")
-    if math.prod(chunk) > formats.MAX_CHUNK_PX:
-        raise ImageError(
-            f"{path}: decodes {chunk[0]} × {chunk[1]} px in one piece, "
-            f"over the limit of {formats.MAX_CHUNK_PX // 10**6} megapixels; {formats.RETILE}"
-        )
+    formats.require_small_chunk(path, chunk)
     return source
 
 
 def _has_outside_mask(path: Path) -> bool:
+    """Whether GDAL has saved a mask or a nodata value that only it reads."""
     notes = Path(f"{path}.aux.xml")
-    return Path(f"{path}.msk").is_file() or (notes.is_file() and b"NoDataValue" in notes.read_bytes())
-
-
-def require_fits(path: Path, width: int, height: int) -> None:
-    if width * height > formats.MAX_WHOLE_PX:
-        limit = formats.MAX_WHOLE_PX // 10**6
-        raise ImageError(f"{path}: {width} × {height} px is over the {limit} megapixels held at once; split it")
+    if Path(f"{path}.msk").is_file() or (notes.is_file() and b"NoDataValue" in notes.read_bytes()):
+        return True
+    with path.open("rb") as file:  # after a JPEG it appends the mask, then the JPEG's length
+        size = file.seek(-4, os.SEEK_END)
+        length = int.from_bytes(file.read(4), "little")
+        file.seek(max(length - 2, 0))
+        return size // 2 < length < size and file.read(2) == b"\xff\xd9"
 
 
 class Raster:
@@ -96,7 +94,7 @@ class Raster:
         placers = (".wld", f"{suffix}w", f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}.aux.xml")
         if isinstance(self._source, Photo) and not (suffix and formats.sidecar(self.path, *placers)):
             return None
-        from lizardseg.imagery.datasets import placement
+        from lizardseg.imagery.gdal import placement
 
         if not (placed := placement(self.path, self._driver)):
             return None
@@ -126,7 +124,7 @@ class Raster:
         if window != window.clipped(self.width, self.height) or min(window.width, window.height, *(size or ())) < 1:
             raise ValueError(f"{self.path}: cannot read {window} at size {size} from {self.width} × {self.height} px")
         size = (int(size[0]), int(size[1])) if size else (window.width, window.height)
-        require_fits(self.path, *size)
+        formats.require_fits(self.path, *size)
 
         def full_size(part: Window) -> Patch:
             rgb, alpha = self._full_size(part)

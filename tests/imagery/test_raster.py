@@ -1,0 +1,268 @@
+import os
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import rasterio
+
+from lizardseg.errors import ImageError
+from lizardseg.imagery import Raster, Window, raster, read_picture
+from lizardseg.imagery.chunks import ChunkCache
+from lizardseg.imagery.datasets import Dataset
+from lizardseg.imagery.windows import Patch
+
+TILED = {"tiled": True, "blockxsize": 64, "blockysize": 64}
+YCBCR = {"compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 98}
+LAYOUTS = {
+    "plain": {},
+    "striped LZW": {"compress": "lzw"},
+    "one strip": {"compress": "deflate", "blockysize": 200},
+    "tiled DEFLATE": {"compress": "deflate", "predictor": 2, **TILED},
+    "planar BigTIFF": {"compress": "zstd", "interleave": "band", "bigtiff": "yes", **TILED},
+    "DEFLATE strips": {"compress": "deflate", "predictor": 2, "blockysize": 7},
+    "DEFLATE planar": {"compress": "deflate", "interleave": "band", **TILED},
+    "big-endian": {"endianness": "big"},
+    "JPEG tiles": YCBCR | TILED,
+    "JPEG strips": YCBCR | {"blockysize": 16},
+    "JPEG without tables": YCBCR | TILED | {"jpegtablesmode": 0},
+    "JPEG in RGB": {"compress": "jpeg", "jpeg_quality": 98, **TILED},
+    "JPEG planar": {"compress": "jpeg", "jpeg_quality": 98, "interleave": "band", **TILED},
+    "JPEG file": {"driver": "JPEG", "quality": 98},
+    "PNG": {"driver": "PNG"},
+    "BMP": {"driver": "BMP"},
+    "WebP": {"driver": "WEBP", "lossless": True},
+    "2000": {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100},
+}
+
+
+def read(path, *args, bands=None):
+    with Raster(path, bands) as opened:
+        return opened.read(*args)
+
+
+def error(pixels, expected):
+    return np.abs(pixels.astype(int) - expected).mean()
+
+
+@pytest.fixture
+def inside():
+    valid = np.ones((200, 300), bool)
+    valid[:70, :130] = False
+    return valid
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_window_of_any_layout_is_that_part_of_the_scene(save, scene, layout):
+    rng = np.random.default_rng(1)
+    with Raster(save(scene, "Île de Ré #1.TIF", **LAYOUTS[layout])) as opened:
+        whole, valid = opened.read()
+        assert valid is None
+        assert error(whole, scene) <= (1.5 if "JPEG" in layout else 0)
+        for _ in range(20):
+            (x0, x1), (y0, y1) = (np.sort(rng.choice(side + 1, 2, replace=False)) for side in (300, 200))
+            part = opened.read(Window(x0, y0, x1, y1)).rgb
+            assert part.flags.c_contiguous
+            assert np.array_equal(part, whole[y0:y1, x0:x1])
+
+
+@pytest.mark.parametrize("layout", ["JPEG tiles", "JPEG strips", "JPEG without tables", "JPEG in RGB"])
+def test_jpeg_tiles_are_not_left_to_gdal(save, scene, layout, monkeypatch):
+    monkeypatch.delattr(Dataset, "_planes")
+    assert error(read(save(scene, **LAYOUTS[layout])).rgb, scene) < 1.5
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white", "options"),
+    [
+        ("uint16", 65535, {}),
+        ("uint16", 65535, {"driver": "PNG"}),
+        ("uint16", 4095, TILED),
+        ("uint16", 4095, {"nbits": 12}),
+        ("uint16", 255, {}),
+        ("int16", 16383, {}),
+        ("uint32", 65535, {}),
+        ("float32", 1, TILED),
+        ("float64", 255, {}),
+    ],
+)
+def test_every_depth_gives_the_same_pixels_even_in_a_dark_corner(save, scene, dtype, white, options):
+    scene = scene.copy()
+    scene[:64, :64] //= 20
+    values = scene * (white / 255)
+    path = save((values if "float" in dtype else values.round()).astype(dtype), **options)
+    assert np.array_equal(read(path, Window(0, 0, 30, 30)).rgb, scene[:30, :30])
+    assert np.array_equal(read(path).rgb, scene)
+
+
+def test_scaling_is_not_swayed_by_darkness_a_hot_pixel_or_nodata(save, scene):
+    assert np.array_equal(read(save((scene // 8).astype("uint16") * 257)).rgb, scene // 8)
+    twelve_bit = (scene * (4095 / 255)).round().astype("uint16")
+    twelve_bit[0, 0], twelve_bit[1:50] = 60000, 65535
+    assert np.array_equal(read(save(twelve_bit, nodata=65535)).rgb[50:], scene[50:])
+
+
+def test_grey_and_palette_become_rgb(save, scene):
+    assert np.array_equal(read(save(scene[..., 0])).rgb, scene[..., [0, 0, 0]])
+    palette = {0: (0, 0, 0), 1: (200, 10, 30), 2: (5, 6, 7)}
+    rgb, valid = read(save(np.array([[0, 1, 2]], np.uint8), palette=palette, nodata=0))
+    assert rgb[0, 1:].tolist() == [[200, 10, 30], [5, 6, 7]]
+    assert valid.tolist() == [[False, True, True]]
+
+
+def test_every_way_to_mark_empty_ground_gives_the_same_validity(save, scene, inside):
+    rgba = np.dstack([scene, inside * np.uint8(255)])
+    blank = lambda value, pixels=scene: np.where(inside[..., None], pixels, value).astype(pixels.dtype)  # noqa: E731
+    floats = scene.astype("float32") / 255
+    paths = [
+        save(rgba, "alpha.tif", compress="lzw"),
+        save(rgba, "alpha-jpeg.tif", compress="jpeg", jpeg_quality=98, **TILED),
+        save(rgba.astype("uint16") * 257, "alpha16.tif", photometric="rgb", alpha="yes"),
+        save(rgba, "alpha.png", driver="PNG"),
+        save(blank(0), "zero.tif", nodata=0, **TILED),
+        save(blank(0), "zero.png", nodata=0, driver="PNG"),
+        save(blank(255), "white.tif", nodata=255),
+        save(blank(-9999, floats), "float.tif", nodata=-9999),
+        save(blank(np.nan, floats), "nan.tif"),
+        save(scene, "mask.tif", mask=inside, **YCBCR, **TILED),
+    ]
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
+        paths.append(save(scene, "outside.tif", mask=inside))
+    paths.append(save(scene, "masked.jpg", mask=inside, driver="JPEG", quality=98))
+    for path in paths:
+        rgb, valid = read(path)
+        assert np.array_equal(valid, inside), path.name
+        assert error(rgb[inside], scene[inside]) < 1.5, path.name
+        assert read(path, Window(140, 0, 300, 200)).valid is None, path.name
+
+
+def test_a_pixel_is_nodata_only_if_all_of_its_bands_are(save):
+    pixels = np.array([[[0, 0, 0], [0, 9, 0], [9, 9, 0]]], np.uint8)
+    assert read(save(pixels, nodata=0)).valid.tolist() == [[False, True, True]]
+
+
+def test_tiles_that_a_sparse_file_leaves_out_are_not_ground(save, scene):
+    scene = scene.copy()
+    scene[:64, :128] = 0
+    path = save(scene, sparse_ok=True, compress="deflate", **TILED)
+    assert np.array_equal(read(path).valid, scene.any(axis=2))
+    assert not read(path, Window(3, 3, 100, 60)).valid.any()
+
+
+def test_band_order_comes_from_the_file(save, scene):
+    bgr, infrared = scene[..., ::-1], cv2.subtract(scene[..., 0], 60)
+    for path in (
+        save(bgr, "colours.tif", colours="blue green red"),
+        save(bgr, "described.tif", descriptions=["Blue", "Green", "Red"]),
+        save(np.dstack([bgr, infrared]), "nir.tif", descriptions=["B", "G", "R", "NIR"]),
+        save(np.dstack([scene, infrared]), "labelled-alpha.tif"),
+        save(np.dstack([infrared, infrared, bgr]), "five.tif", descriptions=["Red edge", "b5", "blue", "green", "red"]),
+    ):
+        rgb, valid = read(path)
+        assert np.array_equal(rgb, scene), path.name
+        assert valid is None, path.name
+
+
+def test_bands_must_be_given_where_the_file_does_not_say(save, scene):
+    path = save(np.dstack([scene[..., ::-1], scene[..., :2]]))
+    assert np.array_equal(read(path, bands=(3, 2, 1)).rgb, scene)
+    assert np.array_equal(read(save(scene[..., ::-1], "bgr.png", driver="PNG"), bands=(3, 2, 1)).rgb, scene)
+    infrared = save(scene, "cir.tif", descriptions=["nir", "red", "green"])
+    for file, bands in ((path, None), (path, (1, 2, 6)), (path, (1, 2)), (infrared, None)):
+        with pytest.raises(ImageError, match=f"{file.name}.*--bands"):
+            Raster(file, bands)
+
+
+def test_a_vrt_joins_its_sources_and_its_gaps_are_not_ground(save, save_vrt, scene):
+    save(scene, "a.tif")
+    save(scene[::-1], "b.tif", **TILED)
+    rgb, valid = read(save_vrt({"a.tif": 0, "b.tif": 350}, width=650))
+    assert np.array_equal(rgb[:, :300], scene)
+    assert np.array_equal(rgb[:, 350:], scene[::-1])
+    assert np.flatnonzero(~valid.any(axis=0)).tolist() == list(range(300, 350))
+
+
+def test_shrinking_averages_and_growing_interpolates(save):
+    stripes = save(np.tile(np.array([0, 0, 0, 200], np.uint8), (8, 2)))
+    assert (read(stripes, None, (2, 2)).rgb == 50).all()
+    ramp = save(np.array([[0, 200]], np.uint8))
+    assert read(ramp, None, (4, 1)).rgb[0, :, 0].tolist() == [0, 50, 150, 200]
+
+
+@pytest.mark.parametrize("options", [{}, TILED])
+@pytest.mark.parametrize("size", [(150, 100), (111, 83), (1, 1), (400, 20)])
+def test_shrinking_in_pieces_equals_shrinking_at_once(save, scene, inside, monkeypatch, options, size):
+    path = save(scene, mask=inside, **options)
+    at_once = read(path, None, size)
+    monkeypatch.setattr(raster, "_PIECE_PX", 5000)
+    in_pieces = read(path, None, size)
+    assert error(in_pieces.rgb, at_once.rgb) < 1
+    assert size == (1, 1) or in_pieces.valid.mean() == pytest.approx(inside.mean(), abs=0.01)
+
+
+def test_a_large_reduction_holds_little_of_the_mosaic(save, monkeypatch):
+    path = save(np.full((4096, 4096), 77, np.uint8), tiled=True, compress="deflate")
+    monkeypatch.setattr(raster, "_PIECE_PX", 1 << 19)
+    monkeypatch.setattr(raster, "_RIMS", ChunkCache(1 << 20))
+    tracemalloc.start()
+    small = read(path, None, (4, 4)).rgb
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (small == 77).all()
+    assert peak < 4096 * 4096 * 3 / 10
+
+
+def test_overlapping_windows_decode_each_tile_once_even_from_two_rasters(save, scene, monkeypatch):
+    path, decoded, decode = save(np.tile(scene, (4, 3, 1))[:700, :700], **TILED), [], Dataset.decode
+    monkeypatch.setattr(Dataset, "decode", lambda self, cell: decoded.append(cell) or decode(self, cell))
+    for cell in Window(0, 0, 700, 700).cells(256, 256):
+        read(path, Window(cell.x0, cell.y0, cell.x1 + 100, cell.y1 + 100).clipped(700, 700))
+    assert len(decoded) == len(set(decoded)) == 121
+
+
+def test_a_rewritten_file_is_not_served_from_the_cache(save, scene):
+    window = Window(5, 5, 40, 40)
+    for pixels in (scene, 255 - scene):
+        assert np.array_equal(read(save(pixels, **TILED), window).rgb, pixels[window.slices])
+
+
+def test_the_cache_drops_its_oldest_chunks():
+    cache, patch = ChunkCache(2_500_000), Patch(np.zeros((1000, 333, 3), np.uint8), None)
+    for key in "abc":
+        cache.put(key, patch)
+    assert [cache.take(key) is patch for key in "abcc"] == [False, True, True, False]
+
+
+def test_threads_agree(save, scene):
+    path = save(scene, compress="deflate", **TILED)
+    windows = [Window(x, x // 2, x + 90, x // 2 + 70) for x in range(0, 200, 5)]
+    with ThreadPoolExecutor(4) as pool:
+        for window, pixels in zip(windows, pool.map(lambda window: read(path, window), windows), strict=True):
+            assert np.array_equal(pixels.rgb, scene[window.slices])
+
+
+def test_a_photo_is_read_without_loading_gdal_or_proj(save, scene, tmp_path):
+    cv2.imwrite(str(tmp_path / "a.jpg"), scene)
+    code = (
+        "import sys; from lizardseg.imagery import Raster; photo = Raster('a.jpg'); photo.read(); "
+        "print(photo.georef, {'rasterio', 'pyproj', 'shapely'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "None set()\n"
+
+
+@pytest.mark.skipif("LIZARDSEG_DATA" not in os.environ, reason="needs real files")
+def test_real_8_bit_files_read_as_in_gdal():
+    paths = sorted(Path(os.environ["LIZARDSEG_DATA"], "formats").rglob("*.tif"))
+    assert paths
+    for path in paths:
+        ours = read_picture(path, alpha=True)
+        with rasterio.open(path) as source:
+            assert (
+                (ours[..., 3] > 127) == (source.dataset_mask() > (127 if source.dtypes[0] == "uint8" else 0))
+            ).mean() > 0.999, path.name
+            if source.count > 2 and source.dtypes[0] == "uint8":
+                assert error(ours[..., :3], np.moveaxis(source.read([1, 2, 3]), 0, 2)) < 1.5, path.name
