@@ -3,7 +3,7 @@
 import csv
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -47,7 +47,7 @@ class Input:
     `searched`: the ground that it accounts for, in its own pixels: readable, not nodata, inside the boundary and, where
     inputs overlap, not given to another. So the inputs' shapes cover the survey once, and their areas add up.
     `placement`: how it was put on the ground: by its own georeferencing, as a raw frame, or not at all.
-    `preview`: a small picture of all of it, relative to the results folder.
+    `preview`, `probability`: a small picture of all of it and any probability map, relative to the results folder.
     """
 
     image: str
@@ -62,6 +62,15 @@ class Input:
     georef: Georef | None
     preview: str | None = None
     error: str | None = None
+    probability: str | None = None
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What one call of `count` searched, leaving out blocks that were already done, and how long it took in all."""
+
+    megapixels: float
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,11 @@ class Results:
     threshold: float
     model: dict[str, Any]
     settings: dict[str, Any]
+    effort: Effort | None = field(default=None, compare=False)
+
+    @property
+    def complete(self) -> bool:
+        return not any(item.error for item in self.inputs)
 
     @property
     def detections(self) -> tuple[Candidate, ...]:
@@ -112,7 +126,7 @@ def write_table(path: Path, columns: list[str], rows: list[list[Any]]) -> None:
 
 def save_results(results: Results) -> None:
     """Write detections.csv, survey.json and, last, summary.json."""
-    names = [field.name for field in fields(Candidate)]
+    names = [column.name for column in fields(Candidate)]
     shown = ["class" if name == "label" else name for name in names[:-1]]
     table = [[getattr(found, name) for name in names] for found in results.candidates]
     write_table(results.folder / "detections.csv", shown, [row[:-1] for row in table if row[-1]])
@@ -136,7 +150,7 @@ def summarise(results: Results) -> dict[str, Any]:
     shown = ("image", "path", "width_px", "height_px", "area_ha", "gsd_m", "resampled", "placement", "error")
     return {
         "format_version": FORMAT_VERSION,
-        "complete": not any(item.error for item in results.inputs),
+        "complete": results.complete,
         "count": results.count,
         "classes": {name: by_class[name] for name in results.classes},
         "area_ha": results.area_ha,

@@ -1,0 +1,81 @@
+"""`lizardseg count`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import lizardseg
+from lizardseg.errors import ConfigError, ImageError
+
+if TYPE_CHECKING:
+    from lizardseg.survey.results import Results
+
+
+def command(
+    inputs: Annotated[list[Path], typer.Argument(help="Mosaics, photos, VRTs, folders or globs.")],
+    model: Annotated[Path, typer.Option(metavar="FOLDER", help="A model made by `lizardseg train`.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="The results folder. A stopped job resumes in it.")],
+    threshold: Annotated[
+        float | None, typer.Option(metavar="T", help="The least score that counts. Default: the model's.")
+    ] = None,
+    gsd_mm: Annotated[
+        float | None, typer.Option(metavar="N", help="The ground size of a pixel. Default: from georeferencing.")
+    ] = None,
+    exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Make 32 passes over every pixel.")] = False,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Start a local Dask cluster.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Dask cluster.")] = None,
+    bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="The numbers of the colour bands.")] = None,
+    area: Annotated[Path | None, typer.Option(metavar="FILE", help="Count only inside these polygons.")] = None,
+    habitats: Annotated[Path | None, typer.Option(metavar="FILE", help="Habitat polygons in any CRS.")] = None,
+    habitat_field: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The field that names the habitats, if it is not obvious.")
+    ] = None,
+    overlays: Annotated[
+        bool, typer.Option("--overlays", help="Also write pictures with boxes, blue to red by probability.")
+    ] = False,
+    probability: Annotated[
+        bool, typer.Option("--probability", help="Also write a probability GeoTIFF for each input.")
+    ] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Let --out hold a survey of other inputs.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print summary.json and nothing else.")] = False,
+) -> None:
+    """Find and count the animals in mosaics and photos."""
+    if bands is not None and not re.fullmatch(r"\s*\d+([,\s]+\d+){2}\s*", bands):
+        raise ConfigError(f"--bands must be three band numbers such as 3,2,1, not {bands!r}")
+    results = lizardseg.count(
+        inputs,
+        model,
+        out,
+        threshold=threshold,
+        gsd_mm=gsd_mm,
+        exhaustive=exhaustive,
+        workers=workers,
+        scheduler=scheduler,
+        bands=[int(number) for number in re.findall(r"\d+", bands or "")] or None,
+        area=area,
+        habitats=habitats,
+        habitat_field=habitat_field,
+        overlays=overlays,
+        probability=probability,
+        replace=replace,
+    )
+    typer.echo((out / "summary.json").read_text(encoding="utf-8").strip() if as_json else _outcome(results))
+    if failed := sum(bool(item.error) for item in results.inputs):
+        raise ImageError(f"incomplete: {failed} of {len(results.inputs)} inputs failed; the same command retries them")
+
+
+def _outcome(results: "Results") -> str:
+    labels = [found.label for found in results.detections]
+    by_class = ", ".join(f"{name} {labels.count(name):,}" for name in results.classes)
+    rows = {"Detections": f"{len(labels):,}" + (f" ({by_class})" if results.classes[1:] else "")}
+    area_ha, density = results.area_ha, results.density_per_ha
+    rows["Area"] = "unknown: not every input has a position" if area_ha is None else f"{area_ha:,.4g} ha"
+    if density is not None:
+        rows["Density"] = f"{density:,.1f} per ha"
+    if (effort := results.effort) and effort.megapixels:
+        rate = effort.megapixels / effort.seconds
+        rows["Speed"] = f"{effort.megapixels:,.1f} megapixels in {effort.seconds:,.1f} s, {rate:,.1f} a second"
+    rows["Results"] = f"{results.folder} (report.html, detections.csv, detections.gpkg, summary.json)"
+    return "\n".join(f"{name + ':':12}{text}" for name, text in rows.items())
