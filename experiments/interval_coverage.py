@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy import special
 
 from lizardseg.survey import sampling
 
+METHODS = ("", "plain_", "textbook_")
 SIDE = 40  # Plots along each side of the site.
 
 
@@ -85,40 +87,39 @@ def reviewed(rng: np.random.Generator, effort: int, *site: np.ndarray) -> tuple[
     return known + candidates.guess + misses.guess, known + low, known + high
 
 
-def random_plots(rng: np.random.Generator, effort: int, present: np.ndarray) -> tuple[int, int]:
+def random_plots(rng: np.random.Generator, effort: int, present: np.ndarray) -> tuple[float, ...]:
+    """Limits by the review's own formula, then by the textbook's: the mean, give or take t standard errors."""
     drawn = rng.choice(len(present), effort, replace=False)
-    low, high = sampling.limits(sampling.unseen_misses(np.ones(len(present)), drawn, present[drawn], present[drawn], 0))
-    return present[drawn].sum() + low, present[drawn].sum() + high
+    counts = present[drawn]
+    low, high = sampling.limits(sampling.unseen_misses(np.ones(len(present)), drawn, counts, counts, 0))
+    margin = special.stdtrit(effort - 1, 0.975) * counts.std(ddof=1) * np.sqrt(1 / effort - 1 / len(present))
+    textbook = (counts.mean() + np.array([-margin, margin])).clip(0) * len(present)
+    return counts.sum() + low, counts.sum() + high, *textbook
 
 
 def measure(surveys: int, animals: str, detector: str, clumped: bool, effort: int) -> dict[str, float]:
-    rng = np.random.default_rng([ANIMALS[animals], list(DETECTORS).index(detector), clumped, effort])
+    rng = np.random.default_rng([2, ANIMALS[animals], list(DETECTORS).index(detector), clumped, effort])
     rows = []
     for _ in range(surveys):
         missed, plots, _, real = site = survey(rng, ANIMALS[animals], DETECTORS[detector], clumped)
         present = missed + np.bincount(plots[real], minlength=SIDE**2)
         rows.append((present.sum(), *reviewed(rng, effort, *site), *random_plots(rng, effort, present)))
-    truth, guess, low, high, plain_low, plain_high = np.transpose(rows)
-    return {
-        "held": np.mean((low <= truth) & (truth <= high)),
-        "bias": np.mean(guess - truth),
-        "width": np.mean(high - low),
-        "plain_held": np.mean((plain_low <= truth) & (truth <= plain_high)),
-        "plain_width": np.mean(plain_high - plain_low),
-    }
+    truth, guess, *bounds = np.transpose(rows)
+    measured = {"error": np.mean(guess - truth)}
+    for name, low, high in zip(METHODS, bounds[::2], bounds[1::2], strict=True):
+        measured |= {f"{name}held": np.mean((low <= truth) & (truth <= high)), f"{name}width": np.mean(high - low)}
+    return measured
 
 
 def main(surveys: int = 1000) -> None:
-    print("| Animals | Detector | Effort | Holds truth | Mean error | Width | Random plots: holds | Width | Ratio |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Animals | Detector | Effort | Mean error | Review | Random plots | Textbook | Ratio |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for animals, clumped, detector, effort in product(ANIMALS, (False, True), DETECTORS, (25, 150)):
-        if ANIMALS[animals] or not clumped:
+        if ANIMALS[animals] or (not clumped and detector != "part blind"):
             m = measure(surveys, animals, detector, clumped, effort)
-            print(
-                f"| {animals}{', clumped' * clumped} | {detector} | {effort} | {m['held']:.1%} | {m['bias']:+.0f} "
-                f"| {m['width']:.0f} | {m['plain_held']:.1%} | {m['plain_width']:.0f} "
-                f"| {m['width'] / m['plain_width']:.2f} |"
-            )
+            cells = " | ".join(f"{m[f'{name}held']:.1%}, {m[f'{name}width']:.0f}" for name in METHODS)
+            case = f"{animals}{', clumped' * clumped} | {detector} | {effort}"
+            print(f"| {case} | {round(m['error'])} | {cells} | {m['width'] / m['plain_width']:.2f} |")
 
 
 if __name__ == "__main__":

@@ -47,9 +47,13 @@ class Spot(NamedTuple):
     def box(self) -> Box:
         return self.xmin, self.ymin, self.xmax, self.ymax
 
+    @property
+    def length(self) -> float:
+        return max(self.xmax - self.xmin, self.ymax - self.ymin)
+
     def surround(self) -> Box:
         """The ground that a decision on this spot vouches for."""
-        margin = max(self.xmax - self.xmin, self.ymax - self.ymin) / 4
+        margin = self.length / 4
         return self.xmin - margin, self.ymin - margin, self.xmax + margin, self.ymax + margin
 
 

@@ -105,13 +105,13 @@ def _basis(e: Estimate) -> str:
     checked = e.confirmed + e.rejected + e.unsure
     text = (
         f"Based on a review of {checked:,} of {checked + e.unreviewed:,} candidates ({e.confirmed:,} confirmed, "
-        f"{e.rejected:,} rejected, {e.unsure:,} unsure) and a search of {e.plots_searched:,} of {e.plots_total:,} plots "
-        f"({e.missed:,} missed {'animal' if e.missed == 1 else 'animals'} found), in random order."
+        f"{e.rejected:,} rejected, {e.unsure:,} unsure) and a search of {e.plots_searched:,} of {e.plots_total:,} "
+        f"plots ({e.missed:,} missed {'animal' if e.missed == 1 else 'animals'} found), in random order."
     )
     if e.high is None and e.plots_searched:
         text += " The model or the ground has changed since, so there is no upper limit until more are searched."
     elif e.high is None:
-        text += " Until plots are searched, animals that the model missed are left out and there is no upper limit."
+        text += " Until plots are searched, missed animals are left out and there is no upper limit."
     return f"{text} Animals under cover are not included."
 
 
@@ -136,8 +136,7 @@ def reviewed_animals(results: Results) -> list[Candidate]:
 def _as_candidate(ledger: Ledger, mark: Mark) -> Candidate:
     item, spot = ledger.results.inputs[ledger.numbers[mark.source]], mark.spot
     lon, lat = item.georef.to_ground(np.array([spot[:2]]))[0].tolist() if item.georef else (None, None)
-    length_px = max(spot.xmax - spot.xmin, spot.ymax - spot.ymin)
     # No length in metres: it was not measured, and would distort the report's body lengths.
     return Candidate(
-        item.image, spot.x, spot.y, spot.score or 1.0, spot.label, *spot.box, length_px, lon, lat, None, True
+        item.image, spot.x, spot.y, spot.score or 1.0, spot.label, *spot.box, spot.length, lon, lat, None, True
     )

@@ -122,7 +122,8 @@ class Ledger:
 
     def _pair(self, number: int, spots: list[Spot], own: np.ndarray) -> dict[int, int]:
         """Spots to the candidates `own` of an input, one to one, closest first, within half a body length."""
-        reach = body_length_px(self.results, self.results.inputs[number]) / 2
+        typical = body_length_px(self.results, self.results.inputs[number])
+        reach = np.array([max(typical, spot.length) / 2 for spot in spots])
         places = np.array([spot[:2] for spot in spots]).reshape(-1, 2)
         left, right = shapely.STRtree(shapely.points(self.xy[own])).query(shapely.points(places), "dwithin", reach)
         pairs: dict[int, int] = {}

@@ -1,11 +1,13 @@
 """What the review page shows of a candidate or a plot: plain data in the image's pixels, and the picture under it."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import shapely
 
+from lizardseg.errors import ImageError
 from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.labels.decisions import Spot
 from lizardseg.survey.ledger import CONFIRMED, REJECTED, Ledger
@@ -21,7 +23,7 @@ def _length_px(ledger: Ledger, number: int) -> float:
 
 
 def _span_px(ledger: Ledger, number: int, spot: Spot) -> float:
-    return max(_length_px(ledger, number), spot.xmax - spot.xmin, spot.ymax - spot.ymin)
+    return max(_length_px(ledger, number), spot.length)
 
 
 def candidate_window(ledger: Ledger, index: int) -> tuple[Input, Window]:
@@ -43,22 +45,39 @@ def picture(item: Input, window: Window, bands: list[int] | None) -> bytes:
     scale = min(1, LARGEST_PICTURE_PX / max(window.width, window.height))
     with Raster(item.path, bands=bands) as raster:
         size = (math.ceil(window.width * scale), math.ceil(window.height * scale))
-        return encode_picture(raster.read(window, size).rgb, ".png")
+        try:
+            return encode_picture(raster.read(window, size).rgb, ".png")
+        except ImageError:
+            if not item.error:
+                raise
+            return encode_picture(_readable_part(raster, window), ".png")
+
+
+def _readable_part(raster: Raster, window: Window) -> np.ndarray:
+    """Black where the file is damaged. Searched ground can lie right beside damage, and no plot may be skipped."""
+    rgb, (across, down) = np.zeros((window.height, window.width, 3), np.uint8), raster.chunk
+    for y in range(window.y0 // down * down, window.y1, down):
+        for x in range(window.x0 // across * across, window.x1, across):
+            part = Window(x, y, x + across, y + down).moved(-window.x0, -window.y0).clipped(window.width, window.height)
+            with suppress(ImageError):
+                rgb[part.slices] = raster.read(part.moved(window.x0, window.y0)).rgb
+    return rgb
 
 
 def candidate_view(ledger: Ledger, index: int) -> dict[str, Any]:
-    """`rivals` are better-scoring candidates close by. An animal that has two is counted by the better one."""
+    """`rivals` are close by, and count first: better-scoring candidates, and animals that are no candidate."""
     number, spot = ledger.candidate(index)
     item, window = candidate_window(ledger, index)
     near = ledger.within(number, spot.box, 0.5)
     rivals = near[(ledger.scores[near] > spot.score) & (ledger.verdicts[near] != REJECTED)]
+    known = [m.spot[:2] for m in ledger.extras if m.verdict == "confirmed" and ledger.numbers[m.source] == number]
     return {
         "id": index,
         "image": item.image,
         "window": window,
         "span": _span_px(ledger, number, spot),
         "surroundings": SURROUNDINGS_LENGTHS,
-        "rivals": ledger.xy[rivals].tolist(),
+        "rivals": ledger.xy[rivals].tolist() + [xy for xy in known if math.dist(xy, spot[:2]) < spot.length],
         "counted": spot.score >= ledger.results.threshold,
         **spot._asdict(),
     }

@@ -14,6 +14,7 @@ from scipy import special
 
 SCORE_BANDS = 5
 TAIL = 0.025
+WHOLE_GROUPS = 0.8  # From 0 (animals are missed one by one) to 1 (by whole groups). Set by simulation.
 CANDIDATES_PER_PLOT = 10  # Assumed: two seconds to judge a candidate, twenty to search a plot.
 
 
@@ -99,9 +100,9 @@ def unseen_misses(
     mean, variance = _expand(possible, others)
     # A small sample seldom lands on a colony, so it understates how patchy the misses are. The model's finds, which
     # `rates` records, show the groups that animals are in. A model may miss a few of each group, or whole groups: the
-    # upper limit assumes something between the two (in the exponents), and its extra observation is such a group.
+    # upper limit assumes something between the two, and its extra observation is such a group.
     missed = mean / (len(rates) - len(drawn))
-    group = 1 + np.var(rates**2) * missed ** (1 / 3) * (missed + found) ** (2 / 3)
+    group = 1 + np.var(rates**2) * missed ** (1 - WHOLE_GROUPS) * (missed + found) ** WHOLE_GROUPS
     variance = max(variance, group * (others * (others + 1)) @ possible)
     step = max(group * (1 / chances.min() - 1), (others * possible).max())
     high = _gamma(mean + step, variance + step * (step + group))
@@ -126,6 +127,7 @@ def _expand(counts: np.ndarray, others: np.ndarray) -> tuple[float, float]:
     spread = 0.0
     if len(counts) > 1 and free.any():
         spread = free @ (expanded - np.average(expanded, weights=free)) ** 2 * len(counts) / (len(counts) - 1)
+        spread *= (special.stdtrit(max(len(counts) - 1, 3), TAIL) / special.ndtri(TAIL)) ** 2  # It is itself estimated.
     return float(others @ counts), float(max(spread, others @ expanded))
 
 

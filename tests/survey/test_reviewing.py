@@ -5,15 +5,20 @@ import subprocess
 import sys
 import urllib.parse
 import urllib.request
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import rasterio
+from affine import Affine
 from playwright.sync_api import expect, sync_playwright
 
 from lizardseg.errors import ConfigError, ImageError, OutputError
+from lizardseg.imagery import Window, read_picture
 from lizardseg.survey.estimation import estimate, reviewed_animals
 from lizardseg.survey.ledger import Ledger
 from lizardseg.survey.review_app import create_app
+from lizardseg.survey.review_views import picture
 from lizardseg.survey.reviewing import serving
 from tests.survey.review_surveys import count, image
 
@@ -152,3 +157,15 @@ def test_decisions_survive_a_kill_and_finishing_rebuilds_the_report(results):
                 process.kill()
     assert "2 confirmed" in printed
     assert "2 confirmed" in (results.folder / "report.html").read_text()
+
+
+def test_ground_beside_damage_can_still_be_shown(tmp_path):
+    path = tmp_path / "cut.tif"
+    layout = {"width": 512, "height": 512, "count": 3, "dtype": "uint8", "tiled": True}
+    with rasterio.open(path, "w", crs="EPSG:32613", transform=Affine(0.01, 0, 5e5, 0, -0.01, 4e6), **layout) as file:
+        file.write(np.full((3, 512, 512), 200, np.uint8))
+    os.truncate(path, path.stat().st_size - 100_000)
+    item = replace(image(tmp_path, "cut.tif", (512, 512)), error="damaged")
+    (tmp_path / "shown.png").write_bytes(picture(item, Window(200, 200, 300, 300), None))
+    shown = read_picture(tmp_path / "shown.png")
+    assert (shown[:56].min(), shown[56:, 56:].max()) == (200, 0)

@@ -101,6 +101,7 @@ function draw(svg, item, viewBox, markers) {
   if (svg.firstChild?.getAttribute("href") !== href) {
     const id = svg.id === "plot" ? "ground" : `${svg.id}-picture`;
     svg.replaceChildren(shape("image", { id, href, x, y, width: x1 - x, height: y1 - y, preserveAspectRatio: "none" }), shape("g", {}));
+    $("hide").ariaPressed = $("stage").classList.toggle("bare", false); // Nothing new is judged without its markers.
     if (svg.id === "plot") magnify((x + x1) / 2, (y + y1) / 2, item.span);
   }
   svg.setAttribute("viewBox", viewBox.join(" "));
