@@ -167,9 +167,11 @@ def habitat_table(results: Results, habitats: Habitats, animals: Sequence[Candid
         homes = [*names, OUTSIDE]
         counts.update((homes[i], animal.label) for i, animal in zip(_first_holding(whole, found), found, strict=True))
 
-    least_ha = _SLIVER * sum(areas_ha.values())
-    if areas_ha[OUTSIDE] <= least_ha and not any(name == OUTSIDE for name, _ in counts):
+    least_ha, used = _SLIVER * sum(areas_ha.values()), {name for name, _ in counts}
+    if areas_ha[OUTSIDE] <= least_ha and OUTSIDE not in used:
         del areas_ha[OUTSIDE]
+    # A habitat that only touches the edge of the searched ground was not searched.
+    areas_ha = {name: area if area > least_ha / 100 or name in used else 0.0 for name, area in areas_ha.items()}
     total = [sum(counts[name, label] for label in results.classes) for name in areas_ha]
     rows = selection(areas_ha, total, "(all)" if len(results.classes) > 1 else results.classes[0])
     for label in results.classes if len(results.classes) > 1 else ():
@@ -178,18 +180,15 @@ def habitat_table(results: Results, habitats: Habitats, animals: Sequence[Candid
 
 
 def _area_ha(georef: Georef, shape: shapely.Geometry) -> float:
-    # A geodesic area counts stray lines as rings, and a hundredth of a pixel is only where two shapes touch.
-    parts = [part for part in shapely.get_parts(shape) if part.area > 0.01]
-    return georef.area_m2(shapely.MultiPolygon(parts)) / 10_000 if parts else 0.0
+    return georef.area_m2(shape) / 10_000
 
 
 def _contested(names: list[str], shapes: np.ndarray, item: Input) -> shapely.Geometry:
     """The searched ground that lies in polygons of different habitats."""
-    pairs = shapely.STRtree(shapes).query(shapes, "intersects").T
-    shared = [shapes[a].intersection(shapes[b]) for a, b in pairs if a < b and names[a] != names[b]]
-    return (
-        shapely.union_all([part for part in shapely.get_parts(np.array(shared, object)) if part.area]) & item.searched
-    )
+    pairs = shapely.STRtree(shapes).query(shapes, "intersects")
+    first, second = np.array(names)[pairs]
+    shared = shapely.get_parts(shapely.intersection(*shapes[pairs[:, first < second]]))
+    return shapely.union_all(shared[shapely.area(shared) > 0.01]) & item.searched
 
 
 def _first_holding(shapes: np.ndarray, animals: Sequence[Candidate]) -> np.ndarray:

@@ -70,17 +70,24 @@ def _sheets(raster: Raster, found: Sequence[Candidate], results: Results) -> Ite
         if not len(shown):
             continue
         picture = raster.read(window).rgb.copy()
-        for i in shown:
+        framed = {i: Window(*map(round, boxes[i])).grown(_MARGIN_PX).moved(-x0, -y0) for i in shown.tolist()}
+        taken = np.zeros(picture.shape[:2], bool)
+        for box in framed.values():
+            taken[box.clipped(window.width, window.height).slices] = True
+        for i, box in framed.items():
             caption = f"{found[i].label} " * (len(results.classes) > 1) + f"{found[i].score:.2f}"
-            box = Window(*map(round, boxes[i])).grown(_MARGIN_PX).moved(-x0, -y0)
-            _draw(picture, box, caption, score_colour(found[i].score, results.threshold))
+            _draw(picture, taken, box, caption, score_colour(found[i].score, results.threshold))
         yield "" if whole else f".x{x0}.y{y0}", picture
 
 
-def _draw(picture: np.ndarray, box: Window, caption: str, colour: tuple[int, int, int]) -> None:
-    font, white = (cv2.FONT_HERSHEY_SIMPLEX, 0.45), (255, 255, 255)
-    (width, height), _ = cv2.getTextSize(caption, *font, 1)
-    x, y = max(min(box.x0 - 1, picture.shape[1] - width - 4), 0), box.y0 if box.y0 > height + 6 else box.y1 + height + 6
+def _draw(picture: np.ndarray, taken: np.ndarray, box: Window, caption: str, colour: tuple[int, int, int]) -> None:
+    """The caption goes above or below the box, or is left out where it would hide an animal or another caption."""
     cv2.rectangle(picture, box[:2], box[2:], colour, 2)
-    cv2.rectangle(picture, (x, y - height - 6), (x + width + 4, y), colour, cv2.FILLED)
-    cv2.putText(picture, caption, (x + 2, y - 3), *font, white, 1, cv2.LINE_AA)
+    font = cv2.FONT_HERSHEY_SIMPLEX, 0.45
+    (width, height), _ = cv2.getTextSize(caption, *font, 1)
+    for y in (box.y0 - height - 6, box.y1):
+        tag = Window(0, 0, width + 4, height + 6).moved(min(max(box.x0 - 1, 0), taken.shape[1] - width - 4), y)
+        if tag == tag.clipped(*taken.shape[::-1]) and not taken[tag.slices].any():
+            picture[tag.slices], taken[tag.slices] = colour, True
+            cv2.putText(picture, caption, (tag.x0 + 2, tag.y1 - 4), *font, (255, 255, 255), 1, cv2.LINE_AA)
+            return

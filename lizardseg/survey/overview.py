@@ -29,9 +29,9 @@ CLASS_COLOURS = ("#ffe100", "#00e5ff", "#7dff5a", "#ffffff", "#ff8a1f", "#4d8dff
 class Map:
     """One picture, and the layers over it as SVG paths in its pixels.
 
-    `marks`: a path of dots for each colour, or else `dots`, a PNG. `bands`: the ground between each two of `levels`,
-    in animals per hectare, or per megapixel of the input when `unit` is px. `scale`: the bar's length in `unit` and
-    on the picture. `centre`: longitude and latitude; None for a picture with no position.
+    `marks`: a path of dots for each colour, or else `dots`, a PNG. `bands`: the ground from each of `levels` to the
+    next, in animals per hectare, or per megapixel of the input when `unit` is px. `scale`: the bar's length in `unit`
+    and on the picture. `centre`: longitude and latitude; None for a picture with no position.
     """
 
     title: str
@@ -77,8 +77,9 @@ def draw_maps(results: Results, animals: Sequence[Candidate], habitats: Habitats
             (step_x, step_y), (left, top) = sheet.pixel / to_m, sheet.origin / to_m + (lon, lat)
             _outline(maps[-1], habitats, Georef(LONLAT, (step_x, 0, left, 0, step_y, top, 0, 0, 1)))
     loose = sorted((item for item in searched if not item.georef), key=lambda item: -len(by_image[item.image]))
-    for item in loose[:MOST_PICTURES]:
-        width = _WIDTH_PX if len(searched) == 1 else _WIDTH_PX // 2
+    loose = [item for item in loose[:MOST_PICTURES] if by_image[item.image]] or ([] if maps else loose[:1])
+    width = _WIDTH_PX if len(maps) + len(loose) == 1 else _WIDTH_PX // 2
+    for item in loose:
         sheet = _Sheet(results, [item], _corners(item)[None] * (item.gsd_m or 1), width)
         maps.append(sheet.draw(item.image, "m" if item.gsd_m else "px", by_image))
     return maps
@@ -123,7 +124,7 @@ class _Sheet:
             cv2.getPerspectiveTransform(np.float32(_corners(item)), np.float32((quad - self.origin) / self.pixel))
             for item, quad in zip(items, corners, strict=True)
         ]
-        self.rgb = np.tile(np.uint8(_PAPER), (self.height, self.width, 1))
+        self.rgb = np.tile(np.array(_PAPER, np.uint8), (self.height, self.width, 1))
         self.searched = np.zeros((self.height, self.width), np.uint8)
 
     def draw(self, title: str, unit: str, by_image: dict[str, list[Candidate]]) -> Map:
@@ -158,7 +159,7 @@ class _Sheet:
         shrink = cv2.IMREAD_REDUCED_GRAYSCALE_8 if max(mask.shape) < 48 else 0  # The flag only sets the size.
         preview = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB | shrink) if path.is_file() else None
         if preview is None:
-            preview = np.uint8([[_BARE]])
+            preview = np.array([[_BARE]], np.uint8)
         x_min, y_min, x_max, y_max = item.searched.bounds
         needed = max(mask.shape) * max(item.width_px, item.height_px) / max(x_max - x_min, y_max - y_min)
         if (factor := int(max(preview.shape[:2]) / needed)) > 1:
@@ -201,13 +202,23 @@ class _Sheet:
         density = cv2.resize(counts / np.maximum(cover, 1e-4), (self.width, self.height)) * self.searched / cell_area
         if not density.any():
             return
-        drawn.levels, drawn.smoothing = ticks(float(density.max()), 6)[1:], sigma * cell * self.pixel
+        drawn.levels, drawn.smoothing = (
+            _levels(float(density.max()), float(density.sum() / self.searched.sum())),
+            sigma * cell * self.pixel,
+        )
         contours = [
             cv2.findContours(np.uint8(density >= level), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-            for level in drawn.levels[:-1]
+            for level in drawn.levels
         ]
         paths = [_path([cv2.approxPolyDP(ring, 0.8, True)[:, 0] for ring in rings]) for rings in contours]
         drawn.bands = [outer + inner for outer, inner in pairwise([*paths, ""])]
+
+
+def _levels(peak: float, mean: float) -> list[float]:
+    """Up to five round densities below the peak: in even steps, or by factors where one colony dwarfs the rest."""
+    if peak < 8 * mean:
+        return ticks(peak, 6)[1:-1]
+    return sorted(level for level in {round_step(peak / 1.5**i) for i in range(12)} if level < peak)[-4:]
 
 
 def _through(matrix: np.ndarray, xy: Sequence[tuple[float, float]] | np.ndarray) -> np.ndarray:

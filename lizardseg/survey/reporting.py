@@ -14,8 +14,8 @@ import jinja2
 from lizardseg import __version__
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike, atomic
+from lizardseg.labels.decisions import Decisions
 from lizardseg.survey import charts, overview
-from lizardseg.survey.estimation import estimate, reviewed_animals
 from lizardseg.survey.gallery import Crops, choose_gallery, crop_key, crop_side_px
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.habitats import (
@@ -59,19 +59,15 @@ def report(
         save_habitats(kept / "habitats.json", habitats)
     elif (kept / "habitats.json").is_file():
         habitats = load_habitats(kept / "habitats.json")
-    animals, total = reviewed_animals(results), estimate(results)
-    by_class = grouped(animals, "label")
-    by_candidate = {crop_key(found) for found in results.candidates} if total else None
-    clicked = (
-        {animal for animal in animals if crop_key(animal) not in by_candidate} if by_candidate is not None else set()
-    )
+    animals, clicked, estimates = _review(results)
+    measured = grouped((animal for animal in animals if animal not in clicked) if clicked else animals, "label")
     page = _template().render(
         version=__version__,
         title=results.folder.resolve().name,
         results=results,
         summary=summarise(results),
-        total=total,
-        estimates={label: estimate(results, label) if total else None for label in results.classes},
+        total=estimates.get(None),
+        estimates=estimates,
         animals=len(animals),
         clicked=clicked,
         maps=overview.draw_maps(results, animals, habitats),
@@ -79,10 +75,7 @@ def report(
         habitats=habitats,
         use=habitats and _write_habitat_table(results, habitats, animals),
         gallery=choose_gallery(results, animals, crops, kept / "gallery.json"),
-        lengths=[
-            charts.length_histogram(label, [a for a in by_class[label] if not clicked or a not in clicked])
-            for label in results.classes
-        ],
+        lengths=[charts.length_histogram(label, measured[label]) for label in results.classes],
     )
     path = results.folder / "report.html"
     with atomic(path) as draft:
@@ -91,6 +84,21 @@ def report(
     if overlays:
         write_overlays(results)
     return path
+
+
+def _review(results: Results) -> tuple[list[Candidate], set[Candidate], dict[str | None, Any]]:
+    """The animals as reviewed so far, those of them that a person added, and the estimates by class (None for all)."""
+    if not Decisions(results.folder).path.is_file():
+        return list(results.detections), set(), {}
+    from lizardseg.survey.estimation import (
+        estimate,
+        reviewed_animals,
+    )  # Its statistics take longer to load than a report.
+
+    animals, candidates = reviewed_animals(results), set(map(crop_key, results.candidates))
+    labels = (None, *results.classes) if len(results.classes) > 1 else (None,)
+    added = {animal for animal in animals if crop_key(animal) not in candidates}
+    return animals, added, {label: estimate(results, label) for label in labels}
 
 
 def _write_habitat_table(results: Results, habitats: Habitats, animals: list[Candidate]) -> HabitatTable:
