@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from lizardseg.errors import ImageError
@@ -76,10 +77,18 @@ def looks_like_light(sample: np.ndarray) -> bool:
     return len(counts) > 16 and counts.max() < 0.25 * counts.sum()
 
 
+def looks_like_alpha(sample: np.ndarray) -> bool:
+    """Whether a band holds nothing but full opacity and 0."""
+    opaque = np.unique(sample[sample != 0])
+    return len(opaque) == 1 and opaque[0] in (1, 255, 65535)
+
+
 def to_bytes(values: np.ndarray, white: float) -> np.ndarray:
     """0 to `white` as 0 to 255, rounded and clipped; NaN becomes 0."""
     if values.dtype == np.uint8 and white == 255:
         return values
+    if values.dtype == np.uint16:
+        return cv2.convertScaleAbs(values, alpha=255 / white)
     scaled = np.fmin(np.fmax(values, 0), white, dtype=np.float64 if values.itemsize > 4 else np.float32)
     scaled *= 255 / white
     scaled += 0.5

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from rasterio.enums import MaskFlags
 
 from lizardseg.errors import ImageError
 from lizardseg.imagery import formats, gdal
-from lizardseg.imagery.bands import choose_bands, looks_like_light, to_bytes, white_level
+from lizardseg.imagery.bands import choose_bands, looks_like_alpha, looks_like_light, to_bytes, white_level
 from lizardseg.imagery.photos import PLUGINS, Photo, tiff_orientation
 from lizardseg.imagery.tiffs import TiffChunks
 from lizardseg.imagery.windows import Patch, Window
@@ -72,7 +72,11 @@ class Dataset:
     @cached_property
     def bands(self) -> tuple[tuple[int, ...], int | None]:
         """The numbers of red, green and blue, and of alpha."""
-        return choose_bands(self.path, self._colours, self._source.descriptions, self._given)
+        colours, descriptions = self._colours, self._source.descriptions
+        if colours[3:] == ["undefined"] and not descriptions[3]:  # OpenCV, and GDAL beyond 8 bits, leave alpha unmarked
+            with self.reading():
+                colours = [*colours[:3], "alpha"] if looks_like_alpha(self._sample_band(4)) else colours
+        return choose_bands(self.path, colours, descriptions, self._given)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -207,24 +211,23 @@ class Dataset:
     @cached_property
     def _alpha_is_light(self) -> bool:
         """GDAL labels the fourth of four bands alpha unless told otherwise, and near infrared is often saved so."""
-        if self._driver != "GTiff" or not self._source.crs:
-            return False
-        band = self.bands[1]
-        return looks_like_light(
-            self._sample(lambda cell, every: self._source.read(band, window=_box(cell))[every, every])
-        )
+        return bool(self._tiff and self._source.crs) and looks_like_light(self._sample_band(self.bands[1]))
 
-    def _sample(self, read: Callable[[Window, slice], np.ndarray]) -> np.ndarray:
+    def _sample_band(self, band: int | None) -> np.ndarray:
+        return self._sample(lambda cell, every: self._source.read(band, window=_box(cell))[every, every], tries=128)
+
+    def _sample(self, read: Callable[[Window, slice], np.ndarray], tries: int | None = None) -> np.ndarray:
         """Values from the same scattered places whichever window was asked for, so that every reader agrees."""
         cells = list(Window(0, 0, self.width, self.height).cells(*(self.step or (512, 512))))
         samples: list[np.ndarray] = []
-        for index in np.random.RandomState(0).permutation(len(cells)):  # its sequence is fixed for all time
+        for index in np.random.RandomState(0).permutation(len(cells))[:tries]:  # its sequence is fixed for all time
             cell = cells[index].clipped(self.width, self.height)
             if (stored := self._stored(cell)) is not None and not stored.any():
                 continue
             spacing = math.isqrt(cell.width * cell.height * min(len(cells), _SAMPLE_CELLS) // _SAMPLE_PX)
-            if (values := read(cell, slice(None, None, max(1, spacing)))).any():
-                samples.append(values.flatten())
+            with suppress(ImageError), self.reading():  # damage is for whoever asks for that window to hear of
+                if (values := read(cell, slice(None, None, max(1, spacing)))).any():
+                    samples.append(values.flatten())
             if len(samples) == _SAMPLE_CELLS:
                 break
         return np.concatenate(samples) if samples else np.zeros(1, np.uint8)

@@ -67,9 +67,9 @@ class Raster:
     `orientation`: the EXIF value, 1 to 8, that is applied; 1 means as stored.
 
     A partly used chunk costs as much as a whole one, so a narrow window of a striped file costs its full width. Chunks
-    that a window cuts, or that lie within 128 px of its right or bottom side, stay in a 96 MB cache shared by all of
-    the process's Rasters. Overlap is therefore free when windows come row by row and a row of chunks fits there, as
-    it does up to 50,000 px for 512 px tiles if windows start on chunk corners and overlap to the right and downwards.
+    that a window cuts, or that lie along its right or bottom side, stay in a 96 MB cache shared by all of the
+    process's Rasters. Overlap of up to 128 px is therefore free when windows come row by row and a row of chunks fits
+    there: up to 50,000 px for 512 px tiles, if windows start on chunk corners and overlap to the right and downwards.
     Opening reads only headers. A photo is decoded at its first read and held until `close`.
     """
 
@@ -144,10 +144,9 @@ class Raster:
                 whole = _joined(stored, [(stored, self._source.decode(stored))])
                 self._whole = _each(whole, lambda plane: upright(plane, self.orientation))
             return _each(self._whole, lambda plane: np.ascontiguousarray(plane[window.slices]))
-        x1, y1 = (
-            end if end == side else end - _RIM_PX
-            for end, side in zip(window[2:], (self.width, self.height), strict=True)
-        )
+        # The next window may start a little way back. Large tiles are too dear to keep on that chance alone.
+        across, down = (_RIM_PX if side <= 2 * _RIM_PX else 1 for side in self._step)
+        x1, y1 = window.x1 - across * (window.x1 < self.width), window.y1 - down * (window.y1 < self.height)
         core = window._replace(x1=x1, y1=y1)
         cells = (cell.clipped(self.width, self.height) for cell in window.cells(*self._step))
         return _joined(window, ((cell, self._chunk(cell, keep=cell.overlap(core) != cell)) for cell in cells))

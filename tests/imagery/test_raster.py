@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 
 from lizardseg.errors import ImageError
 from lizardseg.imagery import Raster, Window, raster, read_picture
@@ -122,6 +123,9 @@ def test_every_way_to_mark_empty_ground_gives_the_same_validity(save, scene, ins
         save(rgba, "alpha.tif", compress="lzw"),
         save(rgba, "alpha-jpeg.tif", compress="jpeg", jpeg_quality=98, **TILED),
         save(rgba.astype("uint16") * 257, "alpha16.tif", photometric="rgb", alpha="yes"),
+        save(rgba.astype("uint16") * 257, "unmarked16.tif"),
+        save(rgba, "unmarked.tif", photometric="rgb", alpha="unspecified"),
+        save(rgba, "alpha-deflate.tif", compress="deflate", predictor=2, **TILED),
         save(rgba, "alpha.png", driver="PNG"),
         save(blank(0), "zero.tif", nodata=0, **TILED),
         save(blank(0), "zero.png", nodata=0, driver="PNG"),
@@ -133,6 +137,9 @@ def test_every_way_to_mark_empty_ground_gives_the_same_validity(save, scene, ins
     with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False):
         paths.append(save(scene, "outside.tif", mask=inside))
     paths.append(save(scene, "masked.jpg", mask=inside, driver="JPEG", quality=98))
+    for name in ("alpha", "zero", "mask"):
+        paths.append(paths[0].with_name(f"{name}.vrt"))
+        rasterio.shutil.copy(paths[0].with_name(f"{name}.tif"), paths[-1], driver="VRT")
     for path in paths:
         rgb, valid = read(path)
         assert np.array_equal(valid, inside), path.name
@@ -175,6 +182,12 @@ def test_bands_must_be_given_where_the_file_does_not_say(save, scene):
     for file, bands in ((path, None), (path, (1, 2, 6)), (path, (1, 2)), (infrared, None)):
         with pytest.raises(ImageError, match=f"{file.name}.*--bands"):
             Raster(file, bands)
+
+
+def test_damage_elsewhere_does_not_stop_a_sound_window_from_being_scaled(save, scene):
+    path = save(scene.astype("uint16") * 257, compress="deflate", **TILED)
+    path.write_bytes(path.read_bytes()[:-3000])
+    assert np.array_equal(read(path, Window(0, 0, 30, 30)).rgb, scene[:30, :30])
 
 
 def test_a_vrt_joins_its_sources_and_its_gaps_are_not_ground(save, save_vrt, scene):
