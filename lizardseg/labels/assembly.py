@@ -1,32 +1,29 @@
 """Entries from any reader, checked and made into Labels."""
 
-from collections.abc import Iterable
-from pathlib import Path
+import unicodedata
 
 import numpy as np
 import shapely
 
+from lizardseg.labels import shapes
 from lizardseg.labels.annotations import Annotation, LabelledImage, Labels
 from lizardseg.labels.entries import UNNAMED, Entry, Mark
 from lizardseg.labels.finder import ImageFinder
-from lizardseg.labels.limits import MAX_COORDINATE_PX, MAX_IMAGES, MAX_OBJECTS, require_within
+from lizardseg.labels.limits import MAX_IMAGES, MAX_OBJECTS, require_within
 
 
-def assemble(entries: Iterable[Entry], finder: ImageFinder, format: str, notes: list[str]) -> Labels:
-    """Merge the entries of each image, mend crossed outlines, and drop what is empty or off its image, with a note."""
-    merged: dict[Path, Entry] = {}
-    for entry in entries:
-        if (first := merged.setdefault(entry.path, entry)) is not entry:
-            first.marks += entry.marks
-    require_within(len(merged), MAX_IMAGES, "images")
-    images = list(merged.values())
+def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[str]) -> Labels:
+    """Mend crossed outlines, and drop what is empty or off its image, with a note."""
+    require_within(len(images), MAX_IMAGES, "images")
     owned = [(number, mark) for number, entry in enumerate(images) for mark in entry.marks if mark]
     require_within(len(owned), MAX_OBJECTS, "objects")
     owners, marks = np.array([number for number, _ in owned], int), [mark for _, mark in owned]
     sizes = [entry.size or finder.size(entry.path) for entry in images]
-    geometries = _geometries(marks)
+    geometries = shapes.geometries(marks)
 
     bounds, empty = shapely.bounds(geometries), shapely.is_empty(geometries)
+    if not empty.all():
+        _require_pixels(bounds[~empty])
     outside = (bounds[:, 2:] < 0).any(1) | (bounds[:, :2] > np.array(sizes, float).reshape(-1, 2)[owners]).any(1)
     if outside.any():
         index = outside.argmax()
@@ -54,25 +51,11 @@ def assemble(entries: Iterable[Entry], finder: ImageFinder, format: str, notes: 
     return Labels(tuple(labelled), format, tuple(notes))
 
 
-def _geometries(marks: list[Mark]) -> np.ndarray:
-    geometries = np.empty(len(marks), object)
-    for kind in ("box", "point", "outline"):
-        chosen = [index for index, mark in enumerate(marks) if mark.kind == kind]
-        if not chosen:
-            continue
-        given = np.array([marks[index].shape for index in chosen])
-        numbers = shapely.get_coordinates(given) if kind == "outline" else given
-        if numbers.size and not np.abs(numbers).max() < MAX_COORDINATE_PX:
-            raise ValueError(f"a shape has the coordinate {np.abs(numbers).max()}, which is on no image")
-        if kind == "box":
-            given = shapely.box(*np.minimum(given[:, :2], given[:, 2:]).T, *np.maximum(given[:, :2], given[:, 2:]).T)
-        elif kind == "point":
-            given = shapely.points(given)
-        else:
-            crossed = ~shapely.is_valid(given)
-            given[crossed] = shapely.make_valid(given[crossed], method="structure", keep_collapsed=False)
-        geometries[chosen] = given
-    return geometries
+def _require_pixels(bounds: np.ndarray) -> None:
+    """Fractions of the image, and degrees, would all land within one pixel."""
+    low, high = bounds[:, :2].min(0), bounds[:, 2:].max(0)
+    if (high - low).max() <= 1 and (bounds % 1).any() and ((high > low).any() or high.max() <= 1):
+        raise ValueError(f"all shapes lie within a pixel of ({low[0]:g}, {low[1]:g}); give coordinates in pixels")
 
 
 def _class_names(marks: list[Mark], notes: list[str]) -> dict[str, str]:
@@ -80,8 +63,10 @@ def _class_names(marks: list[Mark], notes: list[str]) -> dict[str, str]:
     spellings: dict[str, str] = {}
     names = {}
     for label in dict.fromkeys(mark.label for mark in marks if not mark.ignored):
-        tidy = " ".join(label.split()) or UNNAMED
+        tidy = " ".join(unicodedata.normalize("NFC", label).encode(errors="replace").decode().split()) or UNNAMED
         names[label] = spellings.setdefault(tidy.casefold(), tidy)
         if names[label] != tidy:
             notes.append(f"class {tidy!r} is read as {names[label]!r}")
+    if "" in names and len(spellings) > 1:
+        notes.append(f"{sum(not mark.label for mark in marks)} shapes have no class and are called {UNNAMED!r}")
     return names

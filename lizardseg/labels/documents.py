@@ -1,23 +1,125 @@
-"""A label file's content, parsed once as whatever it turns out to be."""
+"""A label file's content, parsed once as whatever it turns out to be. Faults raise ValueError."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, ParseError
 
-from lizardseg.labels.limits import MAX_FILE_BYTES, require_within
+import numpy as np
+import shapely
+from defusedxml import DefusedXmlException, ElementTree
+
+from lizardseg.errors import LabelError
+from lizardseg.labels.finder import ImageFinder, MissingImageError
+from lizardseg.labels.limits import MAX_ELEMENTS, MAX_FILE_BYTES, MAX_NESTING, MAX_OBJECTS, require_within
+
+_LEADING = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    """Turn whatever a faulty file causes into a LabelError that names it."""
+    try:
+        yield
+    except (ValueError, shapely.errors.ShapelyError) as error:
+        raise LabelError(f"{path}: {' '.join(str(error).split())[:600]}") from error
+    except KeyError as error:
+        raise LabelError(f"{path}: {str(error)[:80]} is missing; export the labels again") from error
+    except (TypeError, IndexError, AttributeError, OverflowError) as error:
+        raise LabelError(f"{path}: a value is of the wrong kind ({error}); export the labels again") from error
+
+
+def first_character(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096).lstrip(_LEADING)[:1]
+
+
+def read_bytes(path: Path) -> bytes:
+    require_within(path.stat().st_size, MAX_FILE_BYTES, "bytes in one file")
+    return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
+    import charset_normalizer
+
+    data = read_bytes(path)
+    require_within(data.count(b"\n"), MAX_OBJECTS, "lines")
+    return str(
+        charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best() or ""
+    )
+
+
+def parse_json(data: bytes) -> Any:
+    """The brackets are counted first, so that a file past the limits is refused before it fills memory."""
+    bare = data.replace(b"\0", b"").replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    marks = np.frombuffer(bare.replace(b'""', b""), np.uint8)
+    brackets = marks[(marks != ord('"')) & ~np.logical_xor.accumulate(marks == ord('"'))]
+    require_within(len(brackets) // 2, MAX_ELEMENTS, "lists and objects")
+    steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
+    require_within(int(steps.cumsum(dtype=np.int32).max(initial=0)), MAX_NESTING, "levels of nesting")
+    try:
+        return json.loads(data)
+    except UnicodeDecodeError:
+        raise ValueError("the text is not UTF-8; save it again as UTF-8") from None
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"not valid JSON ({error}); export the labels again") from None
+
+
+def parse_xml(data: bytes) -> Element:
+    """Without namespaces, and with tags in lower case."""
+    require_within(data.count(b"<") // 2, MAX_ELEMENTS, "XML elements")
+    depth = 0
+    try:
+        for event, element in ElementTree.iterparse(BytesIO(data.lstrip()), ("start", "end")):
+            depth += 1 if event == "start" else -1
+            require_within(depth, MAX_NESTING, "levels of nesting")
+            element.tag = element.tag.rpartition("}")[2].lower()
+    except DefusedXmlException:
+        raise ValueError("declares XML entities, which are never expanded; export the labels again") from None
+    except (ParseError, LookupError) as error:
+        raise ValueError(f"not valid XML ({error}); export the labels again") from None
+    return element
 
 
 class Document:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.notes: list[str] = []
+    """`json` and `xml` are empty, and `text` is "", when the file is of another kind. Readers add to `notes`."""
 
-    @cached_property
-    def text(self) -> str:
-        require_within(self.path.stat().st_size, MAX_FILE_BYTES, "bytes")
-        return self.path.read_text(encoding="utf-8-sig").lstrip()
+    def __init__(self, path: Path, finder: ImageFinder) -> None:
+        self.path, self.finder = path, finder
+        self.notes: list[str] = []
+        self._first = first_character(path)
 
     @cached_property
     def json(self) -> dict[str, Any]:
-        return json.loads(self.text) if self.text.startswith("{") else {}
+        return parse_json(read_bytes(self.path)) if self._first == b"{" else {}
+
+    @cached_property
+    def xml(self) -> Element:
+        return parse_xml(read_bytes(self.path)) if self._first == b"<" else Element("")
+
+    @cached_property
+    def text(self) -> str:
+        return "" if self._first in (b"{", b"<") else read_text(self.path)
+
+    def image(self, name: str, *alternatives: str) -> Path:
+        """The image with the first of these names that exists."""
+        try:
+            return self.finder.find(name, self.path)
+        except MissingImageError:
+            for alternative in alternatives:
+                with suppress(MissingImageError):
+                    return self.finder.find(alternative, self.path)
+            raise
+
+    @cached_property
+    def namesake(self) -> Path | None:
+        """The image that has this file's own name."""
+        try:
+            return self.image(self.path.stem)
+        except MissingImageError:
+            return None

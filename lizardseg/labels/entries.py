@@ -10,13 +10,16 @@ import shapely
 from lizardseg.errors import LabelError
 from lizardseg.labels.annotations import Kind
 from lizardseg.labels.documents import Document
-from lizardseg.labels.finder import ImageFinder
 
 UNNAMED = "animal"
 
 
 class NoLabelsError(LabelError):
-    """A folder holds no labels in any known format."""
+    """A folder holds nothing that might be labels."""
+
+
+class UnknownFormatError(LabelError):
+    """A file might hold labels, but not in any known format."""
 
 
 class Mark(NamedTuple):
@@ -46,7 +49,7 @@ class Reader(NamedTuple):
 
     format: str
     recognises: Callable[[Document], bool]
-    read: Callable[[Document, ImageFinder], Iterable[Entry]]
+    read: Callable[[Document], Iterable[Entry]]
 
 
 def stated_size(width: object, height: object) -> tuple[int, int] | None:

@@ -1,9 +1,10 @@
 """Finding the image that a label file means, when it may have been written on another computer."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -11,8 +12,11 @@ from urllib.parse import unquote
 from lizardseg.imagery import Raster
 from lizardseg.imagery.discovery import SUFFIXES
 
-IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
-MASK_FOLDERS = ("masks", "mask", "segmentationclass", "segmentationclasspng", "segmentationobject")
+_IMAGE_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos|frames", re.IGNORECASE)
+MASK_FOLDER = re.compile(
+    r"masks?|labels?|annotations?|gt|ground.?truth|segmentation(class|object)(png)?", re.IGNORECASE
+)
+_DEPTH = 6
 
 
 class MissingImageError(ValueError):
@@ -28,24 +32,28 @@ def is_image(name: str) -> bool:
     return name[name.rfind(".") :].lower() in SUFFIXES
 
 
-def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with its file names, in order; nothing hidden, and links followed once."""
+def walk(top: Path, depth: int = _DEPTH) -> Iterator[Path]:
+    """The files in a folder and in `depth` levels below it, in order, less hidden ones, results and models."""
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        real = os.path.realpath(parent)
-        folders[:] = [] if real in seen else sorted(n for n in folders if not n.startswith((".", "__MACOSX")))
-        if real not in seen:
-            yield Path(parent), sorted(name for name in names if not name.startswith("."))
+    for parent, folders, names in os.walk(top, followlinks=True):
+        folder, real = Path(parent), os.path.realpath(parent)
+        wanted = not seen or (real not in seen and {"survey.json", "model.json"}.isdisjoint(names))
+        if wanted:
+            yield from (folder / name for name in sorted(names) if not name.startswith((".", "~$")))
+        deeper = wanted and len(folder.parts) - len(top.parts) < depth
+        folders[:] = sorted(name for name in folders if deeper and not name.startswith((".", "__MACOSX")))
         seen.add(real)
 
 
 class ImageFinder:
-    """Looks in `images` (a folder or one mosaic) if that is given; else in `root` and in an images folder beside it."""
+    """Looks in `images` (a folder or one mosaic) if that is given; else in `root`, then in image folders near it."""
 
     def __init__(self, root: Path, images: Path | None, bands: Sequence[int] | None) -> None:
         self.root, self.images, self.bands = root, images, bands
-        self._listings: dict[Path, dict[str, list[str]]] = {}
-        self._nearby: dict[Path, list[Path]] = {}
+        self._indexes: dict[tuple[Path, int], dict[str, list[Path]]] = {}
+        self._masks: set[str] = set()
+        self._claims: dict[tuple[Path, Path], list[str]] = {}
+        self.class_names: dict[Path, dict[int | str, str]] = {}  # by folder, so that a list is read once for a set
 
     def open(self, path: Path) -> Raster:
         return Raster(path, self.bands)
@@ -54,99 +62,92 @@ class ImageFinder:
         with self.open(path) as raster:
             return raster.width, raster.height
 
+    @property
+    def all(self) -> list[Path]:
+        """Every image in `images`, or else in `root`."""
+        return list(dict.fromkeys(path for paths in self._index(self.images or self.root).values() for path in paths))
+
+    def exclude(self, masks: Iterable[Path]) -> None:
+        """Never take these for images."""
+        self._masks |= set(map(os.path.abspath, masks))
+        self._indexes.clear()
+
     def find(self, name: str, label_file: Path) -> Path:
         """The image called `name`, which may lack its extension. Raises ValueError if there is none, or several."""
-        parts = [part for part in name.strip().replace("\\", "/").split("/") if part not in ("", ".")]
-        if parts:
-            found = self._find(parts, label_file) or self._find([unquote(part) for part in parts], label_file)
-            if found:
-                return found
-            if not self.images and is_image(name) and os.path.isfile(name := str(label_file.parent / name)):  # noqa: PTH113
-                return Path(name)
+        name = name.strip().replace("\\", "/")
+        direct = (self.images or label_file.parent) / name
+        if is_image(name) and not (self.images and name.startswith("/")) and os.path.isfile(direct):  # noqa: PTH113
+            return direct if ".." not in name else direct.resolve()
+        parts = [part for part in name.split("/") if part not in ("", ".", "..")] or [""]
+        for index in self._searches(label_file):
+            if found := index.get(fold(parts[-1])) or index.get(fold(unquote(parts[-1]))):
+                return self._claim(_likeliest(found, parts, label_file), parts, label_file)
         remedy = "check --images" if self.images else "pass --images DIR"
-        shown = "/".join(parts)
-        raise MissingImageError(f"image {shown!r} not found in {self.images or label_file.parent}; {remedy}")
+        raise MissingImageError(f"image {name[-200:]!r} not found in {self.images or label_file.parent}; {remedy}")
 
-    def _find(self, parts: list[str], label_file: Path) -> Path | None:
-        found = []
-        for start in range(len(parts)):
-            for base in self._bases(label_file):
-                if found := self._under(base, parts[start:]):
-                    # A bare name from a longer path may be another flight's frame with the same number.
-                    rivals = self._by_name.get(fold(parts[-1]), []) if start else []
-                    return self._choose(list(dict.fromkeys(found + rivals)), parts, label_file)
-        found = self._by_name.get(fold(parts[-1]), [])
-        return self._choose(found, parts, label_file) if found else None
+    def _claim(self, path: Path, parts: list[str], label_file: Path) -> Path:
+        """Every flight has a DJI_0001.JPG: one of them must not stand in for another."""
+        earlier = self._claims.setdefault((label_file, path), parts)
+        if min(len(earlier), len(parts)) > 1 and fold(earlier[-2]) != fold(parts[-2]):
+            names = " and ".join(repr("/".join(name)) for name in (earlier, parts))
+            raise ValueError(f"images {names} both lead to {path}; keep each in a folder of the name given")
+        return path
 
-    def _choose(self, found: list[Path], parts: list[str], label_file: Path) -> Path:
-        if len(found) == 1:
-            return found[0]
-
-        def likeness(path: Path) -> tuple[int, bool, int]:
-            folders = [fold(part) for part in path.absolute().parts[-2::-1]]
-            tail = os.path.commonprefix([folders, [fold(part) for part in parts[-2::-1]]])
-            return len(tail), path.name == parts[-1], len(set(folders) & set(map(fold, label_file.absolute().parts)))
-
-        best, second = sorted(found, key=likeness, reverse=True)[:2]
-        if likeness(best) == likeness(second):
-            raise ValueError(f"image {'/'.join(parts)!r} could be {best} or {second}; pass --images with only one")
-        return best
-
-    def _bases(self, label_file: Path) -> list[Path]:
-        """Folders that a relative name may start from, likeliest first."""
-        if self.images:
-            return [self.images] if self.images.is_dir() else []
-        folder = label_file.parent
-        if folder not in self._nearby:
-            bases, above = [folder], folder if len(folder.parts) > 3 else folder.absolute()
-            for ancestor in [above, *above.parents][:4]:
-                below = above.relative_to(ancestor).parts[1:]  # labels/train lies beside images/train
-                for name in IMAGE_FOLDERS:
-                    for actual in self._listing(ancestor).get(name, []):
-                        bases += [ancestor.joinpath(actual, *below), ancestor / actual]
-            self._nearby[folder] = [base for base in dict.fromkeys([*bases, above.parent]) if base.is_dir()]
-        return self._nearby[folder]
-
-    def _listing(self, folder: Path) -> dict[str, list[str]]:
-        """A folder's entries by folded name; images by folded stem as well."""
-        if folder not in self._listings:
-            listing = self._listings[folder] = defaultdict(list)
-            for name in os.listdir(folder) if folder.is_dir() and os.access(folder, os.R_OK) else []:  # noqa: PTH208
-                for key in _keys(name):
-                    listing[key].append(name)
-        return self._listings[folder]
-
-    def _under(self, base: Path, parts: list[str]) -> list[Path]:
-        for part in parts[:-1]:
-            names = [part] if part == ".." else self._listing(base).get(fold(part))
-            if not names:
-                return []
-            base = base / (part if part in names else names[0])
-        return [base / name for name in self._listing(base).get(fold(parts[-1]), []) if is_image(name)]
+    def _searches(self, label_file: Path) -> Iterator[dict[str, list[Path]]]:
+        """Images by name, nearest place first."""
+        yield self._index(self.images or self.root)
+        for level, folders in enumerate([] if self.images else self._neighbours):
+            for folder in folders:
+                # COCO keeps train2017/ beside annotations/instances_train2017.json.
+                if _IMAGE_FOLDER.fullmatch(folder.name) or label_file.stem.endswith(f"_{folder.name}"):
+                    yield self._index(folder)
+            if level == 0:
+                yield self._index(self.root.resolve().parent, depth=0)
 
     @cached_property
-    def all(self) -> list[Path]:
-        """Every image in `images`, or else in `root`, except masks."""
-        top = self.images or self.root
-        if top.is_file():
-            return [top]
-        return [
-            folder / name
-            for folder, names in walk(top)
-            if not any(part.lower() in MASK_FOLDERS for part in folder.relative_to(top).parts)
-            for name in names
-            if is_image(name)
-        ]
+    def _neighbours(self) -> list[list[Path]]:
+        return [sorted(above.glob("*/")) for above in self.root.resolve().parents[:2]]
 
-    @cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
-        for path in self.all:
-            for key in _keys(path.name):
-                index[key].append(path)
-        return index
+    def _index(self, top: Path, depth: int = _DEPTH) -> dict[str, list[Path]]:
+        if (top, depth) not in self._indexes:
+            index = self._indexes[top, depth] = defaultdict(list)
+            for path in _images_in(top, depth):
+                if not (self._masks and os.path.abspath(path) in self._masks):  # noqa: PTH100
+                    index[fold(path.name)].append(path)
+                    index[fold(path.stem)].append(path)
+        return self._indexes[top, depth]
 
 
-def _keys(name: str) -> list[str]:
-    folded = fold(name)
-    return [folded, folded.rpartition(".")[0]] if is_image(name) else [folded]
+def _images_in(top: Path, depth: int = _DEPTH) -> list[Path]:
+    if top.is_file():
+        return [top]
+    paths = [path for path in walk(top, depth) if is_image(path.name)]
+    masks = {folder for folder in {path.parent for path in paths} if mask_folder(folder, top)}
+    return [path for path in paths if path.parent not in masks] or paths
+
+
+def mask_folder(folder: Path, top: Path) -> Path | None:
+    """The folder below `top` that holds `folder`, or is it, and is named as masks are."""
+    parts = folder.parts[len(top.parts) :]
+    return next((top.joinpath(*parts[: n + 1]) for n, part in enumerate(parts) if MASK_FOLDER.fullmatch(part)), None)
+
+
+def _shared_start(first: Iterable[str], second: Iterable[str]) -> int:
+    return len(os.path.commonprefix([list(first), list(second)]))
+
+
+def _likeliest(found: list[Path], parts: list[str], label_file: Path) -> Path:
+    if len(found) == 1:
+        return found[0]
+    wanted, home = [fold(part) for part in parts[-2::-1]], [fold(part) for part in label_file.absolute().parts[:-1]]
+    hints = {*home, *fold(label_file.stem).split("_")}
+
+    def likeness(path: Path) -> tuple[int, ...]:
+        folders = [fold(part) for part in path.absolute().parts[:-1]]
+        near = folders == home, _shared_start(folders, home), len(hints.intersection(folders))
+        return _shared_start(folders[::-1], wanted), *near, path.name == parts[-1]
+
+    best, second = sorted(found, key=likeness, reverse=True)[:2]
+    if likeness(best) == likeness(second):
+        raise ValueError(f"image {'/'.join(parts)!r} could be {best} or {second}; pass --images with only one of them")
+    return best

@@ -1,18 +1,22 @@
 """GIS layers: GeoJSON, GeoPackage and shapefile."""
 
-import json
+import re
 import sqlite3
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyproj
 import shapely
 
 from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
-from lizardseg.labels.limits import MAX_FILE_BYTES, MAX_OBJECTS, require_within
+from lizardseg.imagery.georef import LONLAT
+from lizardseg.labels.documents import blamed_on, first_character, parse_json, read_bytes
+from lizardseg.labels.limits import MAX_ELEMENTS, MAX_FILE_BYTES, MAX_OBJECTS, require_within
 
 _MAGIC = {b"SQLite format 3\0": "GPKG", b"\0\0\x27\x0a": "ESRI Shapefile"}
 
@@ -33,47 +37,83 @@ def binary_driver(path: Path) -> str | None:
     return next((driver for magic, driver in _MAGIC.items() if head.startswith(magic)), None)
 
 
+def is_geojson(content: dict[str, Any]) -> bool:
+    return content.get("type") in ("FeatureCollection", "Feature") or {"type", "coordinates"} <= set(content)
+
+
 def read_layer(path: PathLike, layer: str | None = None) -> Layer:
     """Read a local GeoJSON, GeoPackage or shapefile. `layer` chooses among several. Raises LabelError."""
     path = Path(path)
     if not path.is_file():
         raise LabelError(f"{path}: no such file; give a GeoJSON, GeoPackage or shapefile")
+    with blamed_on(path):
+        if binary_driver(path):
+            return _read_binary(path, layer)
+        if first_character(path) == b"{" and is_geojson(content := parse_json(read_bytes(path))):
+            return from_geojson(content)
+        raise ValueError("not a GeoJSON, GeoPackage or shapefile (.shp); export the layer as one of those")
+
+
+def from_geojson(content: dict[str, Any]) -> Layer:
+    """Not left to GDAL, which would fetch a CRS that the file gives as a link."""
+    features = content["features"] if content["type"] == "FeatureCollection" else [content]
+    require_within(len(features), MAX_OBJECTS, "features")
+    geometries = (feature if "coordinates" in feature else feature.get("geometry") for feature in features)
+    with np.errstate(invalid="ignore"):
+        shapes = shapely.force_2d(np.array([shapely.geometry.shape(g) if g else None for g in geometries], object))
+    properties = [feature.get("properties") or {} for feature in features]
+    names = dict.fromkeys(name for row in properties for name in row)
+    require_within(len(names) * len(features), 5 * MAX_ELEMENTS, "cells of fields")
+    fields = {name: _column([row.get(name) for row in properties]) for name in names}
+    if stated := content.get("crs"):
+        crs = _named_crs(stated.get("properties") or {})
+    else:
+        crs = LONLAT if (np.abs(shapely.get_coordinates(shapes)) <= (360, 90)).all() else None
+    return _layer(crs, shapes, fields)
+
+
+def _column(values: list[Any]) -> np.ndarray:
+    numeric = all(isinstance(value, int | float) for value in values)
+    return np.array(values) if numeric else np.fromiter(values, object, len(values))
+
+
+def _named_crs(properties: dict[str, Any]) -> str:
+    name = str(properties.get("name") or f"EPSG:{properties.get('code')}")
+    with suppress(pyproj.exceptions.CRSError):
+        if re.fullmatch(r"[\w.:,/]+", name):
+            return LONLAT if name.endswith("CRS84") else pyproj.CRS(name).to_string()
+    raise ValueError(f"the CRS {properties} is not known; export the layer with an EPSG code")
+
+
+def _read_binary(path: Path, layer: str | None) -> Layer:
     import pyogrio  # Slow to import, and most labels are not layers.
 
+    require_within(path.stat().st_size, 4 * MAX_FILE_BYTES, "bytes in one layer")
+    path = path.absolute()
     try:
-        require_within(path.stat().st_size, MAX_FILE_BYTES, "bytes")
-        source = _source(path)
+        if binary_driver(path) == "GPKG":
+            # GDAL would open any other database too, and follow its virtual tables to other files.
+            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+                database.execute("SELECT count(*) FROM gpkg_contents")
+        elif not any(path.with_suffix(suffix).exists() for suffix in (".shx", ".SHX")):
+            raise ValueError(f"{path.stem}.shx is missing; copy the .shx, .dbf and .prj files along with the .shp")
         with warnings.catch_warnings(action="ignore"):
-            names = [name for name, geometry in pyogrio.list_layers(source) if geometry]
+            names = [name for name, geometry in pyogrio.list_layers(path) if geometry]
             if not names:
-                raise ValueError("holds no layer with shapes")
+                raise ValueError("holds no layer with shapes; export the layer again")
             if layer not in names and (layer or len(names) > 1):
-                raise ValueError(f"holds the layers {', '.join(names)}; name one, or export it to a file of its own")
+                raise ValueError(f"holds the layers {', '.join(names)}; export the one you mean to a file of its own")
             meta, _, wkb, columns = pyogrio.raw.read(
-                source, layer=layer or names[0], force_2d=True, max_features=MAX_OBJECTS + 1
+                path, layer=layer or names[0], force_2d=True, max_features=MAX_OBJECTS + 1
             )
-            require_within(len(wkb), MAX_OBJECTS, "features")
-            shapes = shapely.from_wkb(wkb, on_invalid="fix")
-    except (ValueError, RuntimeError, sqlite3.Error, shapely.errors.ShapelyError) as error:
-        raise LabelError(f"{path}: {error}") from None
+    except (RuntimeError, sqlite3.Error) as error:
+        raise ValueError(f"not a readable layer ({error}); export it again") from None
+    require_within(len(wkb), MAX_OBJECTS, "features")
+    return _layer(meta["crs"], shapely.from_wkb(wkb, on_invalid="fix"), dict(zip(meta["fields"], columns, strict=True)))
+
+
+def _layer(crs: str | None, shapes: np.ndarray, fields: dict[str, np.ndarray]) -> Layer:
     kept = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
     if not np.isfinite(shapely.get_coordinates(shapes[kept])).all():
-        raise LabelError(f"{path}: holds a coordinate that is not a number; repair the layer in your GIS")
-    fields = {str(name): column[kept] for name, column in zip(meta["fields"], columns, strict=True)}
-    return Layer(meta["crs"], shapes[kept], fields)
-
-
-def _source(path: Path) -> Path | bytes:
-    """What GDAL may open. It is given nothing that could send it to another file or to the network."""
-    driver = binary_driver(path)
-    if driver == "GPKG":
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
-            if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'gpkg_contents'").fetchone():
-                raise ValueError("a database, but not a GeoPackage; export the layer as one")
-    if driver:
-        return path.absolute()
-    text = path.read_text(encoding="utf-8-sig", errors="replace").lstrip()
-    content = json.loads(text) if text.startswith("{") else {}
-    if "features" not in content and "geometry" not in content and "coordinates" not in content:
-        raise ValueError("not a GeoJSON, GeoPackage or shapefile (.shp); export the layer as one of those")
-    return json.dumps(content).encode()
+        raise ValueError("holds a coordinate that is not a number; repair the layer in your GIS")
+    return Layer(crs, shapes[kept], {name: column[kept] for name, column in fields.items()})

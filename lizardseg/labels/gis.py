@@ -1,0 +1,117 @@
+"""Shapes on the ground, from a GIS layer or a table, placed on the mosaics that they lie over."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyproj
+import shapely
+
+from lizardseg.errors import ImageError
+from lizardseg.imagery import Georef
+from lizardseg.imagery.georef import LONLAT
+from lizardseg.labels import shapes
+from lizardseg.labels.classes import as_name, class_column, key
+from lizardseg.labels.documents import Document
+from lizardseg.labels.entries import Entry, Reader
+from lizardseg.labels.finder import MissingImageError
+from lizardseg.labels.layers import binary_driver, from_geojson, is_geojson, read_layer
+
+
+def _read(document: Document) -> Iterable[Entry]:
+    layer = read_layer(document.path) if binary_driver(document.path) else from_geojson(document.json)
+    labels = class_column(layer.fields, len(layer.shapes), document.notes)
+    names = next(
+        (list(map(as_name, column)) for name, column in layer.fields.items() if key(name) == "imagepath"), None
+    )
+    return place(document, layer.shapes, labels, layer.crs, names)
+
+
+def place(
+    document: Document, ground: np.ndarray, labels: list[str], crs: str | None, names: Sequence[str] | None
+) -> list[Entry]:
+    """An entry for each image that some shape lies on. `names` gives each shape's image, where the file says.
+
+    Without a `crs`, coordinates are tried as the mosaic's own, then as degrees, and last as pixels of a lone image.
+    """
+    if not len(ground):
+        raise ValueError("holds no shapes; export it again")
+    candidates = _candidates(document, len(ground), names)
+    entries, hits, unplaced = [], np.zeros(len(ground), int), []
+    for path, rows in candidates.items():
+        try:
+            with document.finder.open(path) as raster:
+                georef, size = raster.georef, (raster.width, raster.height)
+        except ImageError:
+            if len(candidates) == 1:
+                raise
+            continue  # an elevation model beside the mosaic, say
+        if not georef:
+            unplaced.append(path)
+        tries = ([crs] if crs else [georef.crs, LONLAT]) if georef else []
+        for source in [*tries, *([None] if not crs and (names or len(candidates) == 1) else [])]:
+            pixels = _to_pixels(ground[rows], georef, source) if georef and source else ground[rows]
+            bounds = shapely.bounds(pixels)
+            inside = (bounds[:, 2:] >= 0).all(1) & (bounds[:, :2] < size).all(1) & np.isfinite(bounds).all(1)
+            if inside.any():
+                pairs = zip(rows[inside], pixels[inside], strict=True)
+                entries.append(
+                    Entry(path, [m for row, shape in pairs for m in shapes.from_geometry(labels[row], shape)], size)
+                )
+                hits[rows[inside]] += 1
+                break
+    if not entries:
+        raise ValueError(_why_nowhere(document, ground, list(candidates), unplaced, crs))
+    if (hits > 1).mean() > 0.5 and not document.finder.images:
+        first, second = (entry.path.name for entry in entries[:2])
+        raise ValueError(f"the shapes lie on several images, such as {first} and {second}; choose with --images")
+    if (hits == 0).any():
+        document.notes.append(f"{(hits == 0).sum()} of {len(hits)} shapes lie off the imagery and are left out")
+    return shapes.unmask_boxes(entries)
+
+
+def _candidates(document: Document, count: int, names: Sequence[str] | None) -> dict[Path, np.ndarray]:
+    """The images to try, each with the rows that may lie on it."""
+    finder = document.finder
+    if names and all(names):
+        rows = defaultdict(list)
+        for row, name in enumerate(names):
+            rows[name].append(row)
+        try:
+            return {document.image(name): np.array(chosen) for name, chosen in rows.items()}
+        except MissingImageError:
+            if not (finder.images and finder.images.is_file() and len(rows) == 1):
+                raise
+    return dict.fromkeys([document.namesake] if document.namesake else finder.all, np.arange(count))
+
+
+def _to_pixels(ground: np.ndarray, georef: Georef, crs: str) -> np.ndarray:
+    def convert(xy: np.ndarray) -> np.ndarray:
+        # A point that the projection cannot reach comes back infinite, and a ring of those would not close.
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(georef.to_pixels(xy, crs), nan=-1e7, posinf=-1e7, neginf=-1e7)
+
+    try:
+        return shapely.transform(ground, convert)
+    except pyproj.exceptions.ProjError:
+        raise ValueError("its CRS cannot be converted to the mosaic's; export the layer in the mosaic's CRS") from None
+
+
+def _why_nowhere(
+    document: Document, ground: np.ndarray, tried: list[Path], unplaced: list[Path], crs: str | None
+) -> str:
+    if not tried:
+        return f"no mosaic to place the shapes on in {document.finder.images or document.path.parent}; pass --images MOSAIC"
+    if len(tried) > 1 and not crs:
+        return f"does not say which of {len(tried)} images it labels; add an 'image' column or pass --images FILE"
+    if unplaced == tried and crs:
+        return (
+            f"the shapes are on the ground, but {tried[0].name} has no CRS; pass a georeferenced mosaic with --images"
+        )
+    x, y = shapely.get_coordinates(ground[0])[0]
+    where = tried[0].name if len(tried) == 1 else f"any of {len(tried)} images"
+    return f"no shape, such as ({x:.8g}, {y:.8g}), lies on {where}; check the CRS, the order of x and y, and --images"
+
+
+READER = Reader("GIS layer", lambda document: bool(binary_driver(document.path)) or is_geojson(document.json), _read)
