@@ -20,7 +20,7 @@ _TURN_DEG = {0: 0, 1: 0, 3: 180, 6: 90, 8: 270}
 class Pose:
     """A camera in the air. Whatever the photo does not record is None.
 
-    `height_m`: above the take-off point. `focal_px`: in the file's pixels. `yaw_deg`: the heading, clockwise from north.
+    `height_m`: above the take-off point. `focal_px`: in the file's pixels. `yaw_deg`: clockwise from north.
     `pitch_deg`: -90 is straight down. `roll_deg`: clockwise about the line of sight, for the upright picture.
     """
 

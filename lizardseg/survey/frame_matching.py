@@ -77,8 +77,9 @@ def _link(frames: list[Features], first: int, second: int) -> Link | None:
     if fit is None or agree.sum() < MIN_MATCHES:
         return None
     turn, shift = complex(*fit[:, 0]), complex(*fit[:, 2])
-    # Ground that repeats can match where the GPS rules it out. A position that did not change may just be stale.
-    against_gps = apart_m > 0.01 and abs(abs(shift) - apart_m) > _GPS_WORST_M + max(abs(shift), apart_m) / 2
+    # Ground that repeats can match where the GPS rules it out. The last frame's position may just be stale.
+    stale = apart_m < 0.01 and second == first + 1
+    against_gps = not stale and abs(abs(shift) - apart_m) > _GPS_WORST_M + max(abs(shift), apart_m) / 2
     if against_gps or not 0.5 < abs(turn) < 2:
         return None
     miss = (turn * ties[single, 1] + shift - ties[single, 0]) * np.exp(-1j * np.angle(shift))

@@ -13,13 +13,16 @@ _NEAREST = 10
 _ROUNDS = (0.25, 0.5, 1.0, 1.0, 1.0)
 # Added to the distance, in tolerances, for a different class and for being on the other side of the threshold.
 _UNLIKE = 0.2
+# A tolerance may grow to this share of the distance to the farthest of the nearest views, and by this factor at most.
+_CHANCE, _MOST_STRETCH = 0.15, 2.0
 
 
 class Views(NamedTuple):
     """A row for each candidate. `cameras`: where it was seen from.
 
     Two views can be one animal within `reach_m` of each other, plus `parallax` times the baseline along that baseline.
-    If their `blocks` differ, nothing ties their pictures together and `drift_m` is added. `kinds`: (N, K) traits that
+    If their `blocks` differ, nothing ties their pictures together and `drift_m` is added; mosaics have block -1.
+    `kinds`: (N, K) traits that
     views of one animal tend to share.
     """
 
@@ -54,12 +57,17 @@ def _merge(groups: list[dict[int, int]], views: Views, footprints: np.ndarray, s
     )
     pictures, kinds = np.array([next(iter(group)) for group in groups]), views.kinds[rows[starts]]
 
-    nearest = KDTree(as_xy(places)).query(as_xy(places), min(_NEAREST, len(groups)))[1]
+    distances_m, nearest = KDTree(as_xy(places)).query(as_xy(places), _NEAREST)
+    nearest = nearest[:, : len(groups)]
     a, b = np.repeat(np.arange(len(groups)), nearest.shape[1]), nearest.ravel()
     baseline, untied = cameras[a] - cameras[b], blocks[a] != blocks[b]
     miss = (places[a] - places[b]) * np.exp(-1j * np.angle(baseline))
     across_m = np.maximum(reach_m[a], reach_m[b]) + untied * np.maximum(drift_m[a], drift_m[b])
     along_m = across_m + np.maximum(parallax[a], parallax[b]) * abs(baseline)
+    # Where animals are few, a near miss is more likely one that moved than two that were each overlooked once.
+    stretch = np.clip(_CHANCE * distances_m[a, -1] / np.sqrt(across_m * along_m), 1, _MOST_STRETCH)
+    stretch[untied | (blocks[a] < 0)] = 1
+    across_m, along_m = across_m * stretch, along_m * stretch
     cost = np.hypot(miss.real / along_m, miss.imag / across_m) + _UNLIKE * share * (kinds[a] != kinds[b]).sum(axis=1)
     close = np.flatnonzero((cost <= share) & (pictures[a] != pictures[b]))
     close = close[np.argsort(cost[close], kind="stable")]

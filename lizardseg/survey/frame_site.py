@@ -11,18 +11,18 @@ import shapely
 
 from lizardseg.imagery.georef import Georef
 from lizardseg.survey.frame_alignment import align
-from lizardseg.survey.frame_matching import Features, as_xy
+from lizardseg.survey.frame_matching import Features, as_xy, link_frames
 from lizardseg.survey.frame_merging import Views, group_views
 from lizardseg.survey.frame_shares import divide, polygons
 from lizardseg.survey.results import Candidate, Input
 
 log = logging.getLogger(__name__)
 
-# As fractions of a frame's radius: the error of a matched placement, and the most allowed for one by tags alone.
-_MATCHED_ERROR, _TAGGED_ERROR = 0.008, 0.2
-_TAGGED_ERROR_M = 5.0
+# The error allowed for a frame placed by its tags alone: in metres, and at most this fraction of its radius.
+_TAGGED_ERROR_M, _TAGGED_ERROR = 5.0, 0.2
 _GRID = np.stack(np.meshgrid(*[np.linspace(0, 1, 5)] * 2), axis=-1).reshape(-1, 2)
-_NO_FEATURES = {"points": np.empty((0, 2)), "descriptors": np.empty((0, 32), np.uint8)}
+_DETAILED = 300  # features
+_NO_FEATURES: dict[str, np.ndarray] = {"points": np.empty((0, 2)), "descriptors": np.empty((0, 32), np.uint8)}
 
 
 def _georef(item: Input) -> Georef:
@@ -49,18 +49,21 @@ class _Refined(NamedTuple):
 def reconcile_site(
     inputs: list[Input], found: dict[str, list[Candidate]], features: dict[str, dict[str, np.ndarray]]
 ) -> tuple[list[Input], list[Candidate]]:
-    """`frames.reconcile` for placed inputs that lie together, with their candidates by image."""
+    """`frames.reconcile` for placed inputs that lie together, with their candidates by image.
+
+    Frames whose position proves false are left out of the result.
+    """
     lon, lat = _georef(inputs[0]).to_ground(np.zeros(2))[0]
     crs = f"+proj=tmerc +lon_0={lon:.4f} +lat_0={lat:.4f} +datum=WGS84 +units=m +type=crs"
     refined = _refine([item for item in inputs if item.placement == "frame"], found, features, crs)
     refined += [
         _Refined(item, 1.0, _views(item, found[item.image], crs)) for item in inputs if item.placement != "frame"
     ]
+    if not refined:
+        return [], []
     footprints = np.array([_footprint(each.item, crs) for each in refined])
-    shared = [
-        _with_share(each.item, *shapes, crs)
-        for each, *shapes in zip(refined, footprints, divide(footprints), strict=True)
-    ]
+    shares = zip(refined, footprints, divide(footprints), strict=True)
+    shared = [_with_share(each.item, footprint, share, crs) for each, footprint, share in shares]
 
     seen: list[_Sighting] = []
     for item, each in zip(shared, refined, strict=True):
@@ -110,22 +113,17 @@ def _refine(
         offsets = _on_map(item, own["points"], crs) - middle
         described.append(Features(middle, abs(grid[-1] - grid[0]) / 2, offsets, own["descriptors"]))
     cameras = np.unique([sorted((item.width_px, item.height_px)) for item in frames], axis=0, return_inverse=True)[1]
-    alignment, relief = align(described, cameras, np.angle(grids[:, 1] - grids[:, 0]))
-    lone = [
-        item.image
-        for item, size in zip(frames, np.bincount(alignment.blocks)[alignment.blocks], strict=True)
-        if size == 1
-    ]
-    if lone and len(frames) > 1:
-        log.warning(
-            "%d of %d frames (first: %s) match no neighbour and are placed by their tags, to within metres",
-            len(lone),
-            len(frames),
-            lone[0],
-        )
+    alignment, relief = align(described, link_frames(described), cameras, np.angle(grids[:, 1] - grids[:, 0]))
+    lone = (np.bincount(alignment.blocks)[alignment.blocks] == 1) & (len(frames) > 1)
+    # From one spot there is no parallax, so a detailed picture that matches nothing there shows other ground.
+    _, spot, sharers = np.unique(middles.round(2), return_inverse=True, return_counts=True)
+    elsewhere = lone & (sharers[spot] > 1) & [len(each.offsets) >= _DETAILED for each in described]
+    _warn(frames, lone & ~elsewhere, "match no neighbour and are placed by their tags, to within metres")
+    _warn(frames, elsewhere, "record another frame's position but show other ground, and are counted one by one")
 
     refined = []
-    for index, (item, grid, middle) in enumerate(zip(frames, grids, middles, strict=True)):
+    for index in np.flatnonzero(~elsewhere).tolist():
+        item, grid, middle = frames[index], grids[index], middles[index]
         centre, twist, _ = alignment.poses[index]
         scale = float(np.exp(twist.real))
         radius_m = alignment.radii_m[index] * scale
@@ -134,18 +132,23 @@ def _refine(
         fitted = cv2.findHomography(_GRID * [item.width_px, item.height_px], arms)[0]
         matrix = np.array([[1, 0, centre.real], [0, 1, centre.imag], [0, 0, 1]]) @ fitted
         first = _views(item, found[item.image], crs)
-        places, parallax = relief.correct(alignment.place(index, first.places - middle), centre, radius_m)
+        places, doubt_m, parallax = relief.correct(alignment.place(index, first.places - middle), centre, radius_m)
         ones = np.ones(len(places))
         views = first._replace(
             places=places,
             cameras=centre * ones,
-            reach_m=first.reach_m * scale + _MATCHED_ERROR * radius_m,
+            reach_m=first.reach_m * scale + doubt_m,
             parallax=parallax,
             blocks=alignment.blocks[index] * ones,
             drift_m=min(_TAGGED_ERROR_M, _TAGGED_ERROR * radius_m) * ones,
         )
         refined.append(_Refined(replace(item, georef=Georef(crs, tuple(matrix.ravel().tolist()))), scale, views))
     return refined
+
+
+def _warn(frames: list[Input], chosen: np.ndarray, what: str) -> None:
+    if chosen.any():
+        log.warning("%d of %d frames (first: %s) %s", chosen.sum(), len(frames), frames[chosen.argmax()].image, what)
 
 
 def _footprint(item: Input, crs: str) -> shapely.Geometry:

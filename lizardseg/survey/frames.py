@@ -73,8 +73,8 @@ def reconcile(
 ) -> tuple[list[Input], list[Candidate]]:
     """Refine the frames' placements, give each piece of ground to one input, and keep one view of each animal.
 
-    `features`: what `describe` gave, by `Input.image`. Both lists are in the order of `inputs`. Inputs with no place on the ground,
-    and mosaics that overlap nothing, pass through with their candidates.
+    `features`: what `describe` gave, by `Input.image`. Both lists are in the order of `inputs`. Inputs with no place
+    on the ground, and those with no other nearby, pass through with their candidates.
     """
     sites = _sites([item for item in inputs if item.placement != "none" and item.searched.area > 0])
     if not sites:
@@ -96,11 +96,13 @@ def reconcile(
 
 def _sites(inputs: list[Input]) -> list[list[Input]]:
     """The groups of inputs that could overlap, each small enough for one flat map."""
-    boxes = {}
+    boxes, meridian = {}, None
     for index, item in enumerate(inputs):
         if item.georef and len(inputs) > 1:
-            corners = shapely.get_coordinates(item.searched.envelope)
-            box = shapely.multipoints(item.georef.to_ground(corners)).envelope
+            lon, lat = item.georef.to_ground(shapely.get_coordinates(item.searched.envelope)).T
+            meridian = lon[0] if meridian is None else meridian
+            lon = (lon - meridian + 180) % 360  # So that a survey can straddle the date line.
+            box = shapely.box(lon.min(), lat.min(), lon.max(), lat.max())
             # A frame may yet move or turn.
             boxes[index] = box.buffer(box.length / 4 + 1e-4, join_style="mitre") if item.placement == "frame" else box
     if not boxes:

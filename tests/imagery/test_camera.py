@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from lizardseg.imagery.camera import read_pose
+from tests.flights import FOCAL_PX, save_photo
+
+RGB = np.zeros((600, 800, 3), np.uint8)
+
+
+@pytest.mark.parametrize(("lon", "lat"), [(-70.65, -33.45), (14.123456, 52.654321)])
+def test_a_dji_photo_gives_its_pose(tmp_path, lon, lat):
+    pose = read_pose(save_photo(tmp_path / "a.JPG", RGB, lon, lat, GimbalYawDegree="-131.30"))
+    assert (pose.lon, pose.lat) == pytest.approx((lon, lat), abs=1e-8)
+    assert (pose.height_m, pose.yaw_deg, pose.pitch_deg) == (30, -131.3, -90)
+    assert pose.gsd_m == pytest.approx(30 / FOCAL_PX)
+
+
+def test_tags_that_an_editor_rewrote_as_elements_are_read(tmp_path):
+    xmp = '<a xmlns:d="http://www.dji.com/drone-dji/1.0/"><d:RelativeAltitude>+12.5</d:RelativeAltitude></a>'
+    assert read_pose(save_photo(tmp_path / "a.jpg", RGB, xmp=xmp)).height_m == 12.5
+
+
+def test_a_wide_crop_keeps_the_focal_length(tmp_path):
+    assert read_pose(save_photo(tmp_path / "a.jpg", RGB[:450])).focal_px == pytest.approx(FOCAL_PX)
+
+
+def test_the_focal_length_can_come_from_the_sensor_of_a_shrunk_photo(tmp_path):
+    lens = {0x920A: 8.0, 0xA20E: 4000.0, 0xA210: 3, 0xA002: 4000, 0xA003: 3000}
+    assert read_pose(save_photo(tmp_path / "a.jpg", RGB, lens=lens)).focal_px == pytest.approx(640)
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [{"RelativeAltitude": value} for value in (None, "", "nan", "-3.0", "+0.00", "high")]
+    + [{"xmp": "<broken"}, {"lens": {0xA405: 0}}],
+)
+def test_a_bad_height_or_lens_leaves_the_position_without_a_resolution(tmp_path, tags):
+    pose = read_pose(save_photo(tmp_path / "a.jpg", RGB, **tags))
+    assert pose.lat == pytest.approx(-33.45)
+    assert pose.gsd_m is None
+
+
+@pytest.mark.parametrize(
+    "tags", [{"gps": {2: None}}, {"gps": {1: None}}, {"gps": {3: "?"}}, {"lat": 95}, {"lon": 0, "lat": 0}]
+)
+def test_a_bad_position_is_no_position(tmp_path, tags):
+    assert read_pose(save_photo(tmp_path / "a.jpg", RGB, **tags)) is None
+
+
+def test_other_files_have_no_position(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "plain.jpg")
+    (tmp_path / "empty.jpg").touch()
+    assert [read_pose(tmp_path / name) for name in ("plain.jpg", "empty.jpg", "missing.jpg")] == [None] * 3
+
+
+def test_a_damaged_header_never_raises(tmp_path):
+    path, rng = save_photo(tmp_path / "a.jpg", RGB), np.random.default_rng(0)
+    clean = np.frombuffer(path.read_bytes(), np.uint8)
+    for _ in range(500):
+        damaged = clean.copy()
+        damaged[rng.integers(0, 500, 3)] = rng.integers(0, 256, 3)
+        path.write_bytes(damaged.tobytes())
+        pose = read_pose(path)
+        assert pose is None or (abs(pose.lat) < 90 and abs(pose.lon) <= 180 and (pose.gsd_m or 1) > 0)
