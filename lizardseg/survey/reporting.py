@@ -61,11 +61,18 @@ def report(
         habitats = load_habitats(kept / "habitats.json")
     animals, clicked, estimates = _review(results)
     measured = grouped((animal for animal in animals if animal not in clicked) if clicked else animals, "label")
+    summary = summarise(results)
+    searched = [  # A frame that was searched may have given all its ground to its neighbours.
+        row
+        for row, item in zip(summary["inputs"], results.inputs, strict=True)
+        if not item.searched.is_empty or (item.placement == "frame" and not item.error)
+    ]
     page = _template().render(
         version=__version__,
         title=results.folder.resolve().name,
         results=results,
-        summary=summarise(results),
+        summary=summary,
+        searched=searched,
         total=estimates.get(None),
         estimates=estimates,
         animals=len(animals),
@@ -151,6 +158,8 @@ def _uri(data: bytes, kind: str = "jpeg") -> str:
 def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Dotted names and their values as text, without those that are unset."""
     for name, value in settings.items():
+        if isinstance(value, list | tuple) and any(isinstance(entry, dict) for entry in value):
+            value = dict(enumerate(value))
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{name}.")
         elif value is not None:

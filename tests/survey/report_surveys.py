@@ -17,7 +17,7 @@ MODEL = {
     "name": "dunes",
     "threshold": 0.5,
     "gsd_m": 0.1,
-    "config": {"model": {"filters": 16}},
+    "config": {"model": {"filters": 16}, "stages": [{"epochs": 3}]},
     "validation": {"precision": 0.9, "recall": 0.8, "f1": 0.847, "jaccard": None, "composited": False},
 }
 

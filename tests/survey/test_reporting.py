@@ -71,6 +71,7 @@ def test_it_leads_with_count_area_and_density_by_class_and_invents_no_interval(t
         "at least 0.5",
         "precision was 90.0% and recall 80.0%",
         "model.filters 16",
+        "stages.0.epochs 3",
         "area site.gpkg",
     ):
         assert fact in words(page, "#methods")
