@@ -71,5 +71,5 @@ def layer(path, features, crs=UTM):
         for shape, fields in features
     ]
     named = {"crs": {"type": "name", "properties": {"name": crs}}} if crs else {}
-    path.write_text(json.dumps({"type": "FeatureCollection", "name": path.stem, **named, "features": rows}))
+    path.write_text(json.dumps({"type": "FeatureCollection", **named, "features": rows}))
     return path

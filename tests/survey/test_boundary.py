@@ -74,7 +74,11 @@ def test_a_pixel_of_a_tilted_frame_is_inside_when_its_ground_is(seed):
 
 @pytest.mark.parametrize(
     ("shape", "crs", "message"),
-    [(shapely.LineString([(0, 0), (1, 1)]), UTM, "no polygons"), (strip(0, 1), None, "not a longitude")],
+    [
+        (shapely.LineString([(0, 0), (1, 1)]), UTM, "no polygons"),
+        (strip(0, 1), None, "no CRS"),
+        (strip(0, 1), "EPSG:4258", "not a longitude"),
+    ],
 )
 def test_a_file_that_bounds_no_ground_is_refused(tmp_path, shape, crs, message):
     with pytest.raises(LizardsegError, match=rf"a\.geojson.*{message}"):
