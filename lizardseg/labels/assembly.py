@@ -13,10 +13,13 @@ from lizardseg.labels.limits import MAX_IMAGES, MAX_OBJECTS, require_within
 
 
 def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[str]) -> Labels:
-    """Mend crossed outlines, and drop what is empty or off its image, with a note."""
+    """Mend crossed outlines, and drop what is empty, repeated or off its image, with a note."""
     require_within(len(images), MAX_IMAGES, "images")
-    owned = [(number, mark) for number, entry in enumerate(images) for mark in entry.marks if mark]
-    require_within(len(owned), MAX_OBJECTS, "objects")
+    drawn = [(number, mark) for number, entry in enumerate(images) for mark in entry.marks if mark]
+    require_within(len(drawn), MAX_OBJECTS, "objects")
+    owned = list(dict.fromkeys(drawn))
+    if len(owned) < len(drawn):
+        notes.append(f"{len(drawn) - len(owned)} shapes repeat another exactly and are counted once")
     owners, marks = np.array([number for number, _ in owned], int), [mark for _, mark in owned]
     sizes = [entry.size or finder.size(entry.path) for entry in images]
     geometries = shapes.geometries(marks)
@@ -33,7 +36,7 @@ def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[
         if outside.mean() > 0.25:
             raise ValueError(f"{where}; use the images that were labelled, at the same size")
         notes.append(f"{where}; they are left out")
-    if lost := sum(len(entry.marks) for entry in images) - len(marks) + empty.sum():
+    if lost := sum(len(entry.marks) for entry in images) - len(drawn) + empty.sum():
         notes.append(f"{lost} shapes enclose nothing and are left out")
 
     names = _class_names(marks, notes)

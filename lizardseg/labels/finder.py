@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -34,7 +35,7 @@ def is_image(name: str) -> bool:
 
 def walk(top: Path, depth: int = _DEPTH) -> Iterator[Path]:
     """The files in a folder and in `depth` levels below it, in order, less hidden ones, results and models."""
-    seen = set()
+    seen: set[str] = set()
     for parent, folders, names in os.walk(top, followlinks=True):
         folder, real = Path(parent), os.path.realpath(parent)
         wanted = not seen or (real not in seen and {"survey.json", "model.json"}.isdisjoint(names))
@@ -133,7 +134,7 @@ def mask_folder(folder: Path, top: Path) -> Path | None:
 
 
 def _shared_start(first: Iterable[str], second: Iterable[str]) -> int:
-    return len(os.path.commonprefix([list(first), list(second)]))
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
 
 
 def _likeliest(found: list[Path], parts: list[str], label_file: Path) -> Path:

@@ -102,7 +102,7 @@ def _why_nowhere(
     document: Document, ground: np.ndarray, tried: list[Path], unplaced: list[Path], crs: str | None
 ) -> str:
     if not tried:
-        return f"no mosaic to place the shapes on in {document.finder.images or document.path.parent}; pass --images MOSAIC"
+        return f"found no imagery for its shapes in {document.finder.images or document.path.parent}; pass --images"
     if len(tried) > 1 and not crs:
         return f"does not say which of {len(tried)} images it labels; add an 'image' column or pass --images FILE"
     if unplaced == tried and crs:

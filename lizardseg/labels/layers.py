@@ -65,6 +65,7 @@ def from_geojson(content: dict[str, Any]) -> Layer:
     names = dict.fromkeys(name for row in properties for name in row)
     require_within(len(names) * len(features), 5 * MAX_ELEMENTS, "cells of fields")
     fields = {name: _column([row.get(name) for row in properties]) for name in names}
+    crs: str | None
     if stated := content.get("crs"):
         crs = _named_crs(stated.get("properties") or {})
     else:

@@ -54,7 +54,8 @@ def read_masks(masks: dict[Path, str], finder: ImageFinder, notes: list[str]) ->
     """An outline for each connected region of one value."""
     finder.exclude(masks)
     entries: dict[Path, Entry] = {}
-    regions, owners, covered = [], {}, []
+    owners: dict[Path, Path] = {}
+    regions, covered = [], []
     for path, name in masks.items():
         with blamed_on(path):
             try:

@@ -45,6 +45,8 @@ def read_labels(path: PathLike, images: PathLike | None = None, bands: Sequence[
             raise LabelError(f"{given}: no such file or folder")
     if path.is_dir() and is_reviewed(path):
         return read_reviewed(path)
+    if (path / "model.json").is_file():
+        raise LabelError(f"{path}: a model, not labels; pass it with --model")
     if (path / "survey.json").is_file():
         raise LabelError(f"{path}: these results are not labels until they are checked; run `lizardseg review` first")
     if path.is_file() and path.suffix.lower() in _DATA_SET_FILES:
@@ -92,12 +94,13 @@ class _Collection:
         own: dict[Path, Entry] = {}
         for entry in entries:
             first = own.setdefault(entry.path, entry)
-            if first is not entry and first.marks != entry.marks:
+            if first is not entry:
                 first.marks += entry.marks
         for path, entry in own.items():
             earlier = self._sources.setdefault(path, source)
-            if self.entries.setdefault(path, entry).marks != entry.marks:
+            if earlier != source and set(self.entries[path].marks) != set(entry.marks):
                 raise LabelError(f"{earlier} and {source} label {path.name} differently; give only one of them")
+            self.entries.setdefault(path, entry)
 
     def notes(self) -> list[str]:
         shown = [

@@ -137,7 +137,7 @@ def unmask_boxes(entries: Iterable[Entry]) -> list[Entry]:
             bounds = iter(shapely.bounds(outlines).tolist())
             for entry in entries:
                 entry.marks = [
-                    mark._replace(kind="box", shape=next(bounds)) if mark and mark.kind == "outline" else mark
+                    mark._replace(kind="box", shape=tuple(next(bounds))) if mark and mark.kind == "outline" else mark
                     for mark in entry.marks
                 ]
     return entries
@@ -178,7 +178,7 @@ def from_mask(label: str, mask: np.ndarray, corner: Any) -> Mark | None:
 
 def trace(numbered: np.ndarray, corner: Any) -> list[shapely.Geometry]:
     """For each number above 0, an outline along pixel edges that rasterises back to exactly its pixels."""
-    require_within(np.count_nonzero(numbered[:, 1:] != numbered[:, :-1]), MAX_ELEMENTS // 5, "edges in one mask")
+    require_within(int(np.count_nonzero(numbered[:, 1:] != numbered[:, :-1])), MAX_ELEMENTS // 5, "edges in one mask")
     parts = defaultdict(list)
     # GDAL warns of an identity transform, so it is given a shift that is then undone.
     for outline, number in rasterio.features.shapes(numbered, numbered > 0, transform=Affine.translation(1, 1)):

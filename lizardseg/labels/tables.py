@@ -17,18 +17,23 @@ from lizardseg.labels.limits import MAX_NESTING, require_within
 from lizardseg.labels.sheets import Sheet, find_header, opening_rows, read_sheet
 
 _IMAGE = re.compile(r"(image|img|file|photo|frame|tile|picture)s?(file)?(path|name|id)?|path")
+_CENTRES = ["cx cy", "xcenter ycenter", "xcentre ycentre", "centerx centery"]
+_SIZES = ["w h", "width height"]
 _LAYOUTS = {
     "wkt": ["geometry", "wkt", "geom"],
-    "corners": ["xmin ymin xmax ymax", "x0 y0 x1 y1", "x1 y1 x2 y2", "left top right bottom", "xtl ytl xbr ybr", "minx miny maxx maxy"],
-    "corner and size": ["bboxx bboxy bboxwidth bboxheight", "bx by width height"]
-    + [f"{corner} {size}" for corner in ("x y", "xmin ymin", "left top") for size in ("w h", "width height")],
-    "centre and size": [
-        f"{centre} {size}" for centre in ("cx cy", "xcenter ycenter", "xcentre ycentre", "centerx centery") for size in ("w h", "width height")
+    "corners": [
+        *["xmin ymin xmax ymax", "x0 y0 x1 y1", "x1 y1 x2 y2"],
+        *["left top right bottom", "xtl ytl xbr ybr", "minx miny maxx maxy"],
     ],
-    "point": ["x y", "cx cy", "xcenter ycenter", "xcentre ycentre", "centerx centery", "pixelx pixely", "pointx pointy", "xcoord ycoord", "col row"],
+    "corner and size": [
+        *["bboxx bboxy bboxwidth bboxheight", "bx by width height"],
+        *[f"{corner} {size}" for corner in ("x y", "xmin ymin", "left top") for size in _SIZES],
+    ],
+    "centre and size": [f"{centre} {size}" for centre in _CENTRES for size in _SIZES],
+    "point": ["x y", *_CENTRES, "pixelx pixely", "pointx pointy", "xcoord ycoord", "col row"],
     "degrees": ["lon lat", "long lat", "lng lat", "longitude latitude", "decimallongitude decimallatitude"],
     "grid": ["easting northing"],
-}  # fmt: skip
+}
 _ON_THE_GROUND = ("degrees", "grid")
 _HEADINGS = {layout: [option.split() for option in options] for layout, options in _LAYOUTS.items()}
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
@@ -36,7 +41,8 @@ _NUMBER = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
 def _layouts(keys: Collection[str]) -> dict[str, list[str]]:
     """The ways in which these columns give a shape, most telling first. Pixels come before places on the ground."""
-    present, found = set(keys), {}
+    present = set(keys)
+    found: dict[str, list[str]] = {}
     for layout, options in _HEADINGS.items():
         names = next((option for option in options if present.issuperset(option)), None)
         if names and not (found and layout in _ON_THE_GROUND):
@@ -125,14 +131,14 @@ def _shapes(sheet: Sheet, layouts: dict[str, list[str]], labels: list[str]) -> l
             and names[0] == "xmin"
             and (turned := (values[:, 2:] < values[:, :2]).any(1)).mean() > 0.2
         ):
-            line = sheet.lines[turned.argmax()]
+            line = sheet.lines[int(turned.argmax())]
             raise ValueError(
                 f"line {line}: a box ends before it starts; if those are sizes, head them x,y,width,height"
             )
         make = shapes.point if len(names) == 2 else shapes.box
         for row in np.flatnonzero(filled.all(1)).tolist():
-            found[row] = found[row] or [make(labels[row], *values[row].tolist())]  # type: ignore[operator]
-    for row in np.flatnonzero(partial):
+            found[row] = found[row] or [make(labels[row], *values[row].tolist())]
+    for row in np.flatnonzero(partial).tolist():
         if not found[row]:
             raise ValueError(f"line {sheet.lines[row]}: a coordinate is missing; fill it in or remove the row")
     return found

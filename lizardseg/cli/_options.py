@@ -1,0 +1,18 @@
+"""Options that several commands share."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from lizardseg.errors import ConfigError
+
+Bands = Annotated[str | None, typer.Option(metavar="R,G,B", help="The numbers of the colour bands.")]
+
+
+def parse_bands(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\s*\d+([,\s]+\d+){2}\s*", text):
+        raise ConfigError(f"--bands must be three band numbers such as 3,2,1, not {text!r}")
+    return [int(number) for number in re.findall(r"\d+", text)]
