@@ -43,7 +43,7 @@ def _listed(counts: Counter[str]) -> str:
 
 
 def _lines(found: "Inspection") -> Iterator[str]:
-    yield f"{found.path}: {f'{found.format} labels' if found.format else 'imagery without labels'}"
+    yield f"{found.path}: {f'labels ({found.format})' if found.format else 'imagery without labels'}"
     sizes = Counter(f"{file.width_px}×{file.height_px}" for file in found.files)
     yield f"Images: {found.images:,}; {_listed(sizes)} px; {found.megapixels:,.1f} megapixels in all"
     if systems := Counter(file.crs for file in found.files if file.crs):

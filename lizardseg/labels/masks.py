@@ -38,7 +38,10 @@ def find_masks(top: Path, files: list[Path], finder: ImageFinder) -> dict[Path, 
     if any(home and home.name.lower().startswith("segmentationclass") for home in homes.values()):
         homes = {key: home for key, home in homes.items() if home and home.name.lower().startswith("segmentationclass")}
     found = {path: str(path.relative_to(home).with_suffix("")) for path in pictures if (home := homes.get(path.parent))}
-    return found or {path: path.stem for path in pictures if _MASK_SUFFIX.search(path.stem)}
+    if found:
+        return found
+    beside = {path: path.stem for path in pictures if _MASK_SUFFIX.search(path.stem)}
+    return beside if len(beside) > len(pictures) / 4 else {}  # one such name among many is a coincidence
 
 
 def _mirrors(top: Path, pictures: list[Path], finder: ImageFinder) -> bool:
@@ -92,6 +95,8 @@ def _values(path: Path) -> np.ndarray:
     if mask.dtype != np.uint8:
         mask = np.clip(mask // 257 if mask.max() == 65535 else mask, 0, 65535).astype(np.uint16)
     lossy = path.suffix.lower() in _LOSSY
+    if mask.dtype == np.uint8 and _is_photograph(mask):
+        raise ValueError("a photograph, not a mask; keep images and masks in separate folders")
     if mask.ndim == 3 and np.ptp(mask, axis=2).max() > (24 if lossy else 0):
         return _colours(mask, lossy)
     grey = np.ascontiguousarray(mask[..., 1] if mask.ndim == 3 else mask)
@@ -117,6 +122,13 @@ def _through_palette(path: Path, mask: np.ndarray) -> np.ndarray:
     used = palette[np.unique(mask)]
     shuffled = palette[0].any() and not used.any(1).all()
     return palette[mask] if shuffled or (used.any() and not np.ptp(used, axis=1).any()) else mask
+
+
+def _is_photograph(mask: np.ndarray) -> bool:
+    step = max(mask.shape[0] // 100, 1)
+    brightness = np.atleast_3d(mask[::step, ::step]).max(2)
+    midtones = brightness[(brightness > 0.15 * brightness.max()) & (brightness < 0.85 * brightness.max())]
+    return midtones.size > 0.35 * brightness.size and len(np.unique(midtones)) > _MOST_LEVELS
 
 
 def _are_solid(values: np.ndarray, levels: np.ndarray) -> bool:

@@ -120,7 +120,7 @@ def _shapes(sheet: Sheet, layouts: dict[str, list[str]], labels: list[str]) -> l
             continue
         values = sheet.numbers(names)
         filled = ~np.isnan(values)
-        partial |= filled.any(1)
+        partial |= filled[:, : 2 if layout.endswith("size") else 4].any(1)  # a size alone may be the image's
         shapes.plausible(values[filled])
         if layout == "centre and size":
             values[:, :2] -= values[:, 2:] / 2

@@ -21,7 +21,7 @@ from lizardseg.labels.finder import is_image
 from lizardseg.labels.samples import spread, write_samples
 from lizardseg.models.folder import Model, load_model
 
-_DECODED_IMAGES, _DECODED_PX = 4, 50_000_000
+_DECODED_IMAGES, _DECODED_PX = 16, 50_000_000
 _SIZE_TOLERANCE = 1.5
 _SMALLEST_ANIMAL_PX = 8
 _LISTED_PROBLEMS = 20
@@ -92,7 +92,7 @@ def inspect(
     problems += _doubts(counts) if labels else []
     known = [file.gsd_mm for file in files if file.gsd_mm]
     if known and max(known) > _SIZE_TOLERANCE * min(known):
-        problems.append(f"resolutions range from {min(known):.3g} to {max(known):.3g} mm a pixel")
+        problems.append(f"resolutions range from {min(known):,.1f} to {max(known):,.1f} mm a pixel")
     if 0 < len(known) < len(files):
         problems.append(f"{len(files) - len(known)} images have no known resolution, and the others do")
     suits, reason = _suitability(counter, files, labelled) if counter else (None, None)
@@ -139,13 +139,14 @@ def _pictures(
 ) -> list[Picture]:
     """The images that can be used. The others become problems, unless there is nothing else."""
     files, faults = [], []
-    decoded = set(spread(paths, _DECODED_IMAGES))
+    decoded, budget_px = set(spread(paths, _DECODED_IMAGES)), _DECODED_PX
     for path in paths:
         try:
             with Raster(path, bands) as raster:
                 if path in labelled:
                     check_size(labelled[path], raster)
-                if path in decoded and raster.width * raster.height <= _DECODED_PX:
+                if path in decoded and raster.width * raster.height <= budget_px:
+                    budget_px -= raster.width * raster.height
                     valid = raster.read().valid
                     if valid is not None and not valid.any():
                         problems.append(f"{path}: every pixel is nodata")

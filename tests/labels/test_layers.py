@@ -1,0 +1,85 @@
+import numpy as np
+import pyogrio.raw
+import pytest
+import shapely
+from affine import Affine
+
+from lizardseg.errors import LabelError
+from lizardseg.labels import read_labels
+from lizardseg.labels.layers import read_layer
+from tests.labels.label_writers import CRS, TRANSFORM, mosaic, picture, save, write
+
+
+def points(*coordinates, crs=None):
+    features = [{"geometry": xy and {"type": "Point", "coordinates": xy}, "properties": {"n": 1}} for xy in coordinates]
+    return {"type": "FeatureCollection", "features": features} | ({"crs": crs} if crs else {})
+
+
+def found(labels):
+    return {i.path.name: [np.round(n.shape.coords[0], 1).tolist() for n in i.annotations] for i in labels.images}
+
+
+def test_a_layer_drops_heights_and_features_without_a_shape(tmp_path):
+    layer = read_layer(save(tmp_path / "a.geojson", points([15, 36, 120], None)))
+    assert (layer.crs, [s.wkt for s in layer.shapes], list(layer.fields["n"])) == ("EPSG:4326", ["POINT (15 36)"], [1])
+
+
+def test_one_of_several_layers_must_be_named(tmp_path):
+    for x, name in enumerate(["nests", "plots"]):
+        shapes = shapely.to_wkb([shapely.Point(x, 0)])
+        pyogrio.raw.write(tmp_path / "a.gpkg", shapes, [], [], layer=name, crs=CRS, geometry_type="Point")
+    assert read_layer(tmp_path / "a.gpkg", "plots").shapes[0].x == 1
+    with pytest.raises(LabelError, match="nests, plots"):
+        read_layer(tmp_path / "a.gpkg")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("<OGRVRTDataSource/>", "not a GeoJSON"),
+        (points([1, 2], crs={"type": "link", "properties": {"href": "other.prj"}}), "CRS"),
+        ('{"type": "Point", "coordinates": [NaN, 1]}', "not a number"),
+        ("SQLite format 3\0 and no more", "not a readable layer"),
+    ],
+)
+def test_an_unusable_layer_names_the_cause(tmp_path, content, cause):
+    with pytest.raises(LabelError, match=cause):
+        read_layer(save(tmp_path / "a.geojson", content))
+
+
+def test_a_shapefile_needs_its_index_but_not_its_crs(tmp_path):
+    path, _ = write("shapefile", tmp_path)
+    path.with_suffix(".prj").unlink()
+    assert read_labels(path).images[0].annotations[0].shape.bounds == pytest.approx((10, 20, 30, 28), abs=1e-3)
+    path.with_suffix(".shx").unlink()
+    with pytest.raises(LabelError, match=r"layer\.shx is missing"):
+        read_labels(path)
+
+
+def test_shapes_go_to_the_mosaic_that_they_lie_on(tmp_path):
+    mosaic(tmp_path / "west.tif")
+    mosaic(tmp_path / "east.tif", Affine(0, 0.01, 500_001, 0.01, 0, 4_000_000))
+    crs = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32633"}}
+    layer = points([500_000.1, 3_999_999.8], [500_001.3, 4_000_000.4], [600_000, 0], crs=crs)
+    labels = read_labels(save(tmp_path / "a.geojson", layer))
+    assert found(labels) == {"west.tif": [[10, 20]], "east.tif": [[40, 30]]}
+    assert "1 of 3 shapes lie off" in labels.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text", ["Latitude,Longitude\n0,15\n", "X,Y\n15,0\n", "easting;northing\n500000;0\n", "x,y\n10,20\n"]
+)
+def test_a_table_of_places_lands_on_its_mosaic(tmp_path, text):
+    mosaic(tmp_path / "site.tif", Affine(0.01, 0, 499_999.9, 0, -0.01, 0.2))
+    assert found(read_labels(save(tmp_path / "a.csv", text))) == {"site.tif": [[10, 20]]}
+
+
+def test_the_wrong_imagery_is_refused(tmp_path):
+    path, _ = write("geojson", tmp_path)
+    with pytest.raises(LabelError, match="has no CRS"):
+        read_labels(path, picture(tmp_path / "plain.png"))
+    with pytest.raises(LabelError, match=r"lies on far\.tif"):
+        read_labels(path, mosaic(tmp_path / "far.tif", TRANSFORM, "EPSG:32634"))
+    mosaic(tmp_path / "last year.tif")
+    with pytest.raises(LabelError, match="several images"):
+        read_labels(path)
