@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 import shapely
 
-from lizardseg.errors import ImageError, ModelError
-from lizardseg.imagery import Raster, Window, encode_picture
+from lizardseg import __version__
+from lizardseg.errors import ConfigError, ImageError, ModelError
+from lizardseg.imagery import Pixels, Raster, Window, encode_picture
 from lizardseg.models.folder import Model, load_model
 from lizardseg.predict.blocks import Block, search_block
 from lizardseg.predict.objects import Detection
@@ -35,6 +36,7 @@ class Search:
     exhaustive: bool
     bands: tuple[int, ...] | None
     probability: bool
+    release: str = __version__
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,9 @@ class Searched:
 
 def run_task(search: Search, task: Task) -> Searched:
     """Raises ImageError if the block cannot be read. Holds none of its pixels afterwards."""
-    searcher, raster = load_searcher(search), _open(task, search.bands)
+    searcher = load_searcher(search)
     try:
+        raster = _open(task, search.bands)
         result = search_block(searcher, raster, task.block, search.probability)
     except (ImageError, OSError) as error:
         _close()
@@ -105,9 +108,14 @@ def load_searcher(search: Search) -> Searcher:
 
 @lru_cache(maxsize=1)
 def _searcher(search: Search) -> Searcher:
+    if search.release != __version__:
+        raise ConfigError(f"a worker has lizardseg {__version__}, not {search.release}; install the same on all")
     if load_model(search.model.folder).fingerprint() != search.fingerprint:
         raise ModelError(f"{search.model.folder}: is not the model that the job started with; run the command again")
-    return Searcher(search.model, search.threshold, search.exhaustive)
+    searcher = Searcher(search.model, search.threshold, search.exhaustive)
+    # OpenVINO can deadlock when two threads make a process's first inference together.
+    searcher.candidates(Pixels(np.zeros((16, 16, 3), np.uint8), None))
+    return searcher
 
 
 def _open(task: Task, bands: tuple[int, ...] | None) -> Raster:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -23,11 +24,12 @@ def write_geopackage(path: Path, results: Results, outlines: Mapping[tuple[str, 
     import pyogrio.errors
     import pyogrio.raw
 
-    systems = {item.georef.crs for item in results.inputs if item.georef}
+    systems = {LONLAT if item.placement == "frame" else item.georef.crs for item in results.inputs if item.georef}
     crs = LONLAT if len(systems) > 1 else next(iter(systems), None)
     by_image = grouped(results.detections, "image")
     animals = [animal for item in results.inputs for animal in by_image[item.image]]
-    points, rings = [np.empty(0, object)], [np.empty(0, object)]
+    points: list[Any] = [np.empty(0, object)]
+    rings = points.copy()
     for item in results.inputs:
         if own := by_image[item.image]:
             corners = [outlines[crop_key(animal)] for animal in own]

@@ -50,7 +50,8 @@ class Journal:
         """A recorded block, less its probability."""
         query = "SELECT found, outlines, shape, preview, crops, points, descriptors FROM blocks WHERE key = ?"
         found, outlines, shape, preview, jpegs, points, descriptors = self._database.execute(query, (key,)).fetchone()
-        corners, detections, crops, features = np.frombuffer(outlines, "<f8").reshape(-1, 2), [], {}, {}
+        corners, detections, crops = np.frombuffer(outlines, "<f8").reshape(-1, 2), [], {}
+        features: dict[str, np.ndarray] = {}
         for x, y, score, label, box, corner_count, crop_bytes in json.loads(found):
             detections.append(Detection(x, y, score, label, tuple(box), corners[:corner_count]))
             corners = corners[corner_count:]

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Literal
 
 import shapely
 
-from lizardseg import __version__
 from lizardseg.errors import ImageError, LizardsegError
 from lizardseg.imagery import Georef, Raster
 from lizardseg.imagery.camera import read_pose
@@ -19,7 +18,7 @@ from lizardseg.imagery.formats import vrt_contents
 from lizardseg.predict.blocks import plan_blocks
 from lizardseg.survey.block_task import Search, Task
 from lizardseg.survey.frames import first_placement
-from lizardseg.survey.results import Input
+from lizardseg.survey.results import Input, printable
 
 if TYPE_CHECKING:
     from lizardseg.survey.boundary import Boundary
@@ -63,7 +62,7 @@ def image_names(paths: Sequence[Path]) -> list[str]:
             Path(*path.parts[-depth:]).as_posix() if uses[name] > 1 else name
             for path, name in zip(paths, names, strict=True)
         ]
-    return [os.fsencode(name).decode(errors="backslashreplace") for name in names]
+    return [printable(name) for name in names]
 
 
 def input_version(path: Path) -> str:
@@ -109,7 +108,7 @@ def _plan(item: Input, search: Search, gsd_m: float | None, area: "Boundary | No
         blocks = [block for block in blocks if (inside & shapely.box(*block.in_source(*size))).area]
     preview_scale = min(max(_PREVIEW_PX / math.sqrt(inputs), _LEAST_PREVIEW_PX) / max(size), 1)
     crops = max(math.ceil(_CROPS / inputs / max(len(blocks), 1)), 2)
-    keys = (_digest((__version__, search, version, block, features)) for block in blocks)
+    keys = (_digest((search, version, block, features)) for block in blocks)
     tasks = (Task(key, path, version, b, preview_scale, crops, features) for key, b in zip(keys, blocks, strict=True))
     return Plan(item, tuple(tasks), pixel_size_m)
 

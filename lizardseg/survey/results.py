@@ -113,6 +113,11 @@ def _density(count: int, area_ha: float | None) -> float | None:
     return count / area_ha if area_ha else None
 
 
+def printable(text: str) -> str:
+    """`text` with escapes for what is not valid Unicode, as a file's name from an old disk can be."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def as_text(value: str) -> str:
     """A cell that a spreadsheet shows as text: one that could start a formula gets a leading apostrophe."""
     return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
@@ -147,7 +152,7 @@ def save_results(results: Results) -> None:
 def summarise(results: Results) -> dict[str, Any]:
     """The contents of summary.json."""
     by_class, by_image = (Counter(getattr(d, key) for d in results.detections) for key in ("label", "image"))
-    shown = ("image", "path", "width_px", "height_px", "area_ha", "gsd_m", "resampled", "placement", "error")
+    shown = ("image", "width_px", "height_px", "area_ha", "gsd_m", "resampled", "placement")
     return {
         "format_version": FORMAT_VERSION,
         "complete": results.complete,
@@ -161,6 +166,8 @@ def summarise(results: Results) -> dict[str, Any]:
         "inputs": [
             {
                 **{name: getattr(item, name) for name in shown},
+                "path": printable(item.path),
+                "error": item.error and printable(item.error),
                 "count": None if item.error and item.searched.is_empty else by_image[item.image],
                 "density_per_ha": _density(by_image[item.image], item.area_ha),
             }

@@ -15,7 +15,8 @@ def valid_shape(valid: np.ndarray) -> shapely.Geometry:
     """
     height, width = valid.shape
     most = max(valid.size // _PIXELS_PER_MIXED_CELL, _LEAST_MIXED_CELLS)
-    counts, side = valid.view(np.uint8), 1
+    counts: np.ndarray = valid.view(np.uint8)
+    side = 1
     while True:
         side *= 2
         finer = counts.astype(np.int32) if side == 16 else counts
