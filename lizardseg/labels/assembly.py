@@ -66,7 +66,10 @@ def _class_names(marks: list[Mark], notes: list[str]) -> dict[str, str]:
     spellings: dict[str, str] = {}
     names = {}
     for label in dict.fromkeys(mark.label for mark in marks if not mark.ignored):
-        tidy = " ".join(unicodedata.normalize("NFC", label).encode(errors="replace").decode().split()) or UNNAMED
+        tidy = (
+            " ".join("".join(c if c.isprintable() else " " for c in unicodedata.normalize("NFKC", label)).split())
+            or UNNAMED
+        )
         names[label] = spellings.setdefault(tidy.casefold(), tidy)
         if names[label] != tidy:
             notes.append(f"class {tidy!r} is read as {names[label]!r}")

@@ -15,7 +15,8 @@ def _read(document: Document) -> Iterable[Entry]:
     require_within(len(content.get("annotations") or []), MAX_OBJECTS, "objects")
     names: dict[str, str] = {}
     for listed in content.get("categories") or []:
-        if names.setdefault(str(listed["id"]), str(listed["name"])) != str(listed["name"]):
+        name = str(listed.get("name") or f"class {listed['id']}")
+        if names.setdefault(str(listed["id"]), name) != name:
             raise ValueError(f"two categories have the id {listed['id']!r}; give each its own")
     entries: dict[str, Entry] = {}
     for image in content["images"]:

@@ -1,6 +1,7 @@
 """A label file's content, parsed once as whatever it turns out to be. Faults raise ValueError."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -27,7 +28,8 @@ def blamed_on(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, shapely.errors.ShapelyError) as error:
-        raise LabelError(f"{path}: {' '.join(str(error).split())[:600]}") from error
+        cause = re.sub(r"could not convert string to float: (.*)", r"\1 is not a number; correct it", str(error))
+        raise LabelError(f"{path}: {' '.join(cause.split())[:600]}") from error
     except KeyError as error:
         raise LabelError(f"{path}: {str(error)[:80]} is missing; export the labels again") from error
     except (TypeError, IndexError, AttributeError, OverflowError) as error:
@@ -45,13 +47,13 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    import charset_normalizer
+    """UTF-8, UTF-16 with a byte-order mark, or the Windows code page in which Excel saves CSV."""
+    from bs4.dammit import UnicodeDammit  # JSON and XML state their own encoding, and need not wait for this import.
 
     data = read_bytes(path)
-    require_within(data.count(b"\n"), MAX_OBJECTS, "lines")
-    return str(
-        charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best() or ""
-    )
+    require_within(max(data.count(b"\n"), data.count(b"\r")), MAX_OBJECTS, "lines")
+    text = data.strip(_LEADING) and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    return (text or "").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_json(data: bytes) -> Any:
@@ -93,10 +95,13 @@ class Document:
         self.path, self.finder = path, finder
         self.notes: list[str] = []
         self._first = first_character(path)
+        if path.suffix.lower().endswith("json") and self._first not in b"[<":
+            self._first = b"{"  # so that text before the brace is reported as such
 
     @cached_property
     def json(self) -> dict[str, Any]:
-        return parse_json(read_bytes(self.path)) if self._first == b"{" else {}
+        content = parse_json(read_bytes(self.path)) if self._first == b"{" else {}
+        return content if isinstance(content, dict) else {}
 
     @cached_property
     def xml(self) -> Element:

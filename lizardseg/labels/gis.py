@@ -37,9 +37,10 @@ def place(
     """
     if not len(ground):
         raise ValueError("holds no shapes; export it again")
-    candidates = _candidates(document, len(ground), names)
+    candidates = _candidates(document, names)
     entries, hits, unplaced = [], np.zeros(len(ground), int), []
-    for path, rows in candidates.items():
+    tree = shapely.STRtree(ground)
+    for path, chosen in candidates.items():
         try:
             with document.finder.open(path) as raster:
                 georef, size = raster.georef, (raster.width, raster.height)
@@ -51,15 +52,12 @@ def place(
             unplaced.append(path)
         tries = ([crs] if crs else [georef.crs, LONLAT]) if georef else []
         for source in [*tries, *([None] if not crs and (names or len(candidates) == 1) else [])]:
-            pixels = _to_pixels(ground[rows], georef, source) if georef and source else ground[rows]
-            bounds = shapely.bounds(pixels)
-            inside = (bounds[:, 2:] >= 0).all(1) & (bounds[:, :2] < size).all(1) & np.isfinite(bounds).all(1)
-            if inside.any():
-                pairs = zip(rows[inside], pixels[inside], strict=True)
-                entries.append(
-                    Entry(path, [m for row, shape in pairs for m in shapes.from_geometry(labels[row], shape)], size)
-                )
-                hits[rows[inside]] += 1
+            rows, pixels = _on_image(tree, chosen, size, georef, source)
+            if len(rows):
+                pairs = zip(rows.tolist(), pixels, strict=True)
+                marks = [mark for row, shape in pairs for mark in shapes.from_geometry(labels[row], shape)]
+                entries.append(Entry(path, marks, size))
+                hits[rows] += 1
                 break
     if not entries:
         raise ValueError(_why_nowhere(document, ground, list(candidates), unplaced, crs))
@@ -71,31 +69,45 @@ def place(
     return shapes.unmask_boxes(entries)
 
 
-def _candidates(document: Document, count: int, names: Sequence[str] | None) -> dict[Path, np.ndarray]:
-    """The images to try, each with the rows that may lie on it."""
+def _candidates(document: Document, names: Sequence[str] | None) -> dict[Path, list[int] | None]:
+    """The images to try, each with the rows that name it, or None for any row."""
     finder = document.finder
     if names and all(names):
         rows = defaultdict(list)
         for row, name in enumerate(names):
             rows[name].append(row)
         try:
-            return {document.image(name): np.array(chosen) for name, chosen in rows.items()}
+            return {document.image(name): chosen for name, chosen in rows.items()}
         except MissingImageError:
             if not (finder.images and finder.images.is_file() and len(rows) == 1):
                 raise
-    return dict.fromkeys([document.namesake] if document.namesake else finder.all, np.arange(count))
+    return dict.fromkeys([document.namesake] if document.namesake else finder.all)
 
 
-def _to_pixels(ground: np.ndarray, georef: Georef, crs: str) -> np.ndarray:
-    def convert(xy: np.ndarray) -> np.ndarray:
-        # A point that the projection cannot reach comes back infinite, and a ring of those would not close.
-        with np.errstate(all="ignore"):
-            return np.nan_to_num(georef.to_pixels(xy, crs), nan=-1e7, posinf=-1e7, neginf=-1e7)
-
-    try:
-        return shapely.transform(ground, convert)
-    except pyproj.exceptions.ProjError:
-        raise ValueError("its CRS cannot be converted to the mosaic's; export the layer in the mosaic's CRS") from None
+def _on_image(
+    tree: shapely.STRtree, chosen: list[int] | None, size: tuple[int, int], georef: Georef | None, crs: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the `chosen` rows lie on an image, and their shapes in its pixels. Without `crs` they are pixels."""
+    frame = shapely.box(0, 0, *size)
+    rows = np.array(chosen or [], int)
+    if not (georef and crs):
+        rows = rows if chosen else np.arange(len(tree.geometries))
+        pixels = tree.geometries[rows]
+    else:
+        try:
+            with np.errstate(all="ignore"):
+                border = georef.to_ground(shapely.get_coordinates(frame.segmentize(max(size) / 8)), crs)
+                if chosen is None:
+                    rows = np.sort(tree.query(shapely.multipoints(border[np.isfinite(border).all(1)])))
+                # A point that the projection cannot reach comes back infinite, and a ring of those would not close.
+                pixels = shapely.transform(
+                    tree.geometries[rows], lambda xy: np.nan_to_num(georef.to_pixels(xy, crs), nan=-1e9)
+                )
+        except pyproj.exceptions.ProjError:
+            raise ValueError("its CRS cannot be converted to the mosaic's; export it in the mosaic's CRS") from None
+    bounds = shapely.bounds(pixels)
+    inside = (bounds[:, 2:] >= 0).all(1) & (bounds[:, :2] < size).all(1)
+    return rows[inside], pixels[inside]
 
 
 def _why_nowhere(

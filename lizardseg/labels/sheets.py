@@ -62,7 +62,7 @@ class Sheet:
 def rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with its line number."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))  # one outline can pass the default
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         if any(cells := [cell.strip() for cell in cells]):
             yield reader.line_num, cells
@@ -88,7 +88,7 @@ def find_header(text: str, fits: Callable[[list[str]], object]) -> tuple[str, in
 
 
 def read_sheet(text: str, delimiter: str, header_line: int, keys: list[str]) -> Sheet:
-    """The rows below a header, without comments and repeats of the header."""
+    """The rows below a header, without comments, totals and repeats of the header."""
     body = [
         (line, cells)
         for line, cells in rows(text, delimiter)
@@ -120,6 +120,8 @@ class _Repeated(list[str]):
 
 
 def _is_remark(cells: list[str]) -> bool:
+    if cells[0].casefold().rstrip(":") in ("total", "totals", "subtotal", "grand total", "sum"):
+        return True
     return cells[0].startswith("#") and not any(cell[-1:].isdigit() for cell in cells[1:])
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
 
 import numpy as np
 import shapely
@@ -60,13 +61,16 @@ def _implied_header(text: str) -> tuple[str, int, list[str]] | None:
         first = next((n for n, (_, cells) in enumerate(opening) if is_image(cells[0]) and len(cells) > 2), None)
         if first is None or any(sum(map(bool, cells)) > 2 for _, cells in opening[:first][-1:]):
             continue  # a full row above the data is a header that names other things
-        for _, cells in opening[first:]:
-            count = next((n for n, cell in enumerate(cells[1:]) if not _NUMBER.fullmatch(cell)), len(cells) - 1)
-            if count in (2, 4, 5):
-                names = ["x", "y"] if count == 2 else ["xmin", "ymin", "xmax", "ymax"]
-                spare = [""] * (len(cells) - len(names) - 2)
-                return delimiter, opening[first][0] - 1, ["image", *names, "class", *spare]
+        cells = max((cells for _, cells in opening[first:]), key=_leading_numbers)
+        if (count := _leading_numbers(cells)) in (2, 4, 5):
+            names = ["x", "y"] if count == 2 else ["xmin", "ymin", "xmax", "ymax"]
+            spare = [""] * (len(cells) - len(names) - 2)
+            return delimiter, opening[first][0] - 1, ["image", *names, "class", *spare]
     return None
+
+
+def _leading_numbers(cells: list[str]) -> int:
+    return sum(1 for _ in takewhile(_NUMBER.fullmatch, cells[1:]))
 
 
 def _read(document: Document) -> Iterable[Entry]:
@@ -85,7 +89,7 @@ def _read(document: Document) -> Iterable[Entry]:
     found = _shapes(sheet, layouts, labels)
     entries: dict[str, Entry] = {}
     for line, name, marks in zip(sheet.lines, names, found, strict=True):
-        if not marks and not is_image(name) and (not name or re.match(r"(?i)(grand |sub)?total|sum|note|source", name)):
+        if not marks and not is_image(name) and (not name or " " in name):
             document.notes.append(f"line {line} has no image and no coordinates, and is passed over")
             continue
         if not name:

@@ -57,11 +57,11 @@ def test_names_from_another_computer_are_found(format, name, tmp_path):
 
 
 @text_formats
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_saved_on_windows_read_the_same(format, encoding, tmp_path):
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_files_saved_on_other_systems_read_the_same(format, encoding, newline, tmp_path):
     path, animals = write(format, tmp_path)
     for file in label_files(tmp_path):
-        file.write_text(file.read_text(), encoding=encoding, newline="\r\n")
+        file.write_text(file.read_text(), encoding=encoding, newline=newline)
     assert_scene(read_labels(path), animals)
 
 

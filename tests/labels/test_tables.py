@@ -22,7 +22,7 @@ def read(tmp_path):
     "text",
     [
         "Image;X (px);Y (px);Species\na.png;1.234,5;20;lézard\n",
-        "Survey of May\n\nFILE NAME\tx\ty\tclass\n\t\t\t\na.png\t1234.5\t20\tlézard\nTotal\t\t\t1\n",
+        "Survey of May\n\nFILE NAME\tx\ty\tclass\n\t\t\t\na.png\t1234.5\t20\tlézard\nTotal\t1234.5\t20\t1\n",
         'sep=,\nimage,x,y,label,,\n a.png , "1,234.5", 20, lézard,,\n# checked\nimage,x,y,label,,\n',
         '"","tile","x","y","class","image"\n"1","a.png",1234.5,20,"lézard","frame 9"\n',
         '"image" "x" "y" "label"\n"1" "a.png" 1234.5 20 "lézard"\n',
@@ -62,6 +62,7 @@ def test_classes_differing_in_case_are_one_and_serial_names_are_not_classes(read
         ("image,x,y\na.png,12,twenty\n", "line 2: y 'twenty'"),
         ("image,x,y\na.png,12,\n", "line 2: a coordinate is missing"),
         ("image,x,y\na.png,1,2\n,3,4\n", "line 3 names no image"),
+        ("a.png,1,2,,9,x\na.png,1,2,8,9,x\n", "line 1: a coordinate is missing"),
         ("image,x,y,x\na.png,1,2,3\n", "two columns"),
         ("a.png,40,30,5,5,lizard\n", "x,y,width,height"),
         ("image,wind,height\na.png,4,30\n", "no columns of coordinates"),
