@@ -92,7 +92,7 @@ class Relief:
             low, middle, high = np.sort(self._parallax[nearest])[:, [1, self._NEAREST // 2, -2]].T
             true = _lowered(places, camera, middle)
         gap = np.minimum(distances_m[:, self._NEAREST // 2] / radius_m, 0.5)
-        return true, (_PLACE_ERROR + gap / 20) * radius_m, self._UNKNOWN + high - low + abs(middle) + gap / 5
+        return true, (_PLACE_ERROR + gap / 30) * radius_m, self._UNKNOWN + high - low + abs(middle) + gap / 10
 
 
 def _lowered(places: np.ndarray, cameras: np.ndarray | complex, parallax: np.ndarray) -> np.ndarray:

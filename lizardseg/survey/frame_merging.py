@@ -13,8 +13,8 @@ _NEAREST = 10
 _ROUNDS = (0.25, 0.5, 1.0, 1.0, 1.0)
 # Added to the distance, in tolerances, for a different class and for being on the other side of the threshold.
 _UNLIKE = 0.2
-# A tolerance may grow to this share of the distance to the farthest of the nearest views, and by this factor at most.
-_CHANCE, _MOST_STRETCH = 0.15, 2.0
+# A tolerance tends to this share of the distance to the farthest of the nearest views, but grows by so much at most.
+_CHANCE, _MOVED_M = 0.15, 0.3
 
 
 class Views(NamedTuple):
@@ -65,9 +65,10 @@ def _merge(groups: list[dict[int, int]], views: Views, footprints: np.ndarray, s
     across_m = np.maximum(reach_m[a], reach_m[b]) + untied * np.maximum(drift_m[a], drift_m[b])
     along_m = across_m + np.maximum(parallax[a], parallax[b]) * abs(baseline)
     # Where animals are few, a near miss is more likely one that moved than two that were each overlooked once.
-    stretch = np.clip(_CHANCE * distances_m[a, -1] / np.sqrt(across_m * along_m), 1, _MOST_STRETCH)
-    stretch[untied | (blocks[a] < 0)] = 1
-    across_m, along_m = across_m * stretch, along_m * stretch
+    # In a crowd it is the other way round.
+    room_m = _CHANCE * distances_m[a, -1] - np.sqrt(across_m * along_m)
+    moved_m = np.clip(room_m, -across_m / 4, _MOVED_M) * (~untied & (blocks[a] >= 0))
+    across_m, along_m = across_m + moved_m, along_m + moved_m
     cost = np.hypot(miss.real / along_m, miss.imag / across_m) + _UNLIKE * share * (kinds[a] != kinds[b]).sum(axis=1)
     close = np.flatnonzero((cost <= share) & (pictures[a] != pictures[b]))
     close = close[np.argsort(cost[close], kind="stable")]

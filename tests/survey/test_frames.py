@@ -2,11 +2,13 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pyproj
 import pytest
 import shapely
 
+import lizardseg
 from lizardseg.imagery import Georef
 from lizardseg.imagery.camera import Pose, read_pose
 from lizardseg.survey.frame_matching import neighbours
@@ -14,6 +16,7 @@ from lizardseg.survey.frame_shares import divide
 from lizardseg.survey.frames import describe, first_placement, reconcile
 from lizardseg.survey.results import Candidate, Input
 from tests.flights import HEIGHT, LAT, LON, WIDTH, Shot, ground_texture, lonlat, save_photo
+from tests.standin import COLOURS, RADIUS, make_model
 
 MAP = f"+proj=aeqd +lon_0={LON} +lat_0={LAT} +datum=WGS84"
 WHOLE = shapely.box(0, 0, WIDTH, HEIGHT)
@@ -192,6 +195,20 @@ def test_a_position_that_stopped_updating_gives_way_to_the_matches(tmp_path):
 @pytest.mark.parametrize("centres", [np.zeros(2000, complex), np.arange(2000) * (3 + 4j), scatter(2000) @ [1, 1j]])
 def test_the_pairs_to_match_grow_linearly(centres):
     assert 1999 <= len(neighbours(centres)) <= 4 * 2000
+
+
+def test_count_finds_each_painted_animal_once(tmp_path):
+    shots = [Shot(0, -6), Shot(0, 6, 180), Shot(15, 0, 10)]
+    places_m = np.array([(east, north) for east in (-12, 2, 9, 25) for north in (-8, 0, 7)], float)
+    for index, shot in enumerate(shots):
+        rgb = shot.render(TEXTURE)
+        for x, y in shot.to_pixels(places_m).round().astype(int).tolist():
+            cv2.circle(rgb, (x, y), RADIUS, COLOURS["lizard"], -1)
+        save_photo(tmp_path / f"{index}.jpg", rgb, *lonlat(shot.east_m, shot.north_m))
+    make_model(tmp_path / "model", gsd_m=None)
+    results = lizardseg.count(sorted(tmp_path.glob("*.jpg")), model=tmp_path / "model", out=tmp_path / "results")
+    assert results.count == 12
+    assert results.area_ha == pytest.approx(true_area_ha(shots), rel=0.01)
 
 
 def test_a_survey_can_straddle_the_date_line():
