@@ -1,17 +1,21 @@
 """Where blocks are searched: on this process's threads, or on a Dask cluster."""
 
 import logging
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
-from lizardseg.errors import ConfigError
+from lizardseg.errors import ConfigError, ImageError, LizardsegError
 from lizardseg.predict.runtime import cores
+from lizardseg.survey.block_task import Search, Searched, Task, run_task
 
 log = logging.getLogger(__name__)
 
-_CONNECT_S = 10
+CONNECT_S = 10
+Outcomes = Generator[tuple[Task, Searched | ImageError], None, None]
 
 
 def check_cluster(workers: int | None, scheduler: str | None) -> None:
@@ -23,33 +27,65 @@ def check_cluster(workers: int | None, scheduler: str | None) -> None:
         raise ConfigError("--workers and --scheduler need Dask; install it with: pip install 'lizardseg[cluster]'")
 
 
-@contextmanager
-def executor(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
-    """Tasks that have not started when the context ends are dropped."""
-    with ExitStack() as stack:
-        if workers is None and scheduler is None:
-            threads = ThreadPoolExecutor(cores())
-            stack.callback(threads.shutdown, cancel_futures=True)
-            yield threads
-            return
-        from distributed import Client, LocalCluster
+def run_tasks(search: Search, tasks: Sequence[Task], workers: int | None, scheduler: str | None) -> Outcomes:
+    """Yield each task as it ends, with what it found or why it could not be read. Closing drops those not begun."""
+    return (
+        _on_threads(search, tasks)
+        if workers is None and scheduler is None
+        else _on_dask(search, tasks, workers, scheduler)
+    )
 
-        address: object = scheduler
+
+def _attempt(search: Search, task: Task) -> Searched | ImageError:
+    try:
+        return run_task(search, task)
+    except ImageError as error:
+        return ImageError(str(error))  # Its traceback would keep the block's pixels alive.
+
+
+def _on_threads(search: Search, tasks: Sequence[Task]) -> Outcomes:
+    threads = ThreadPoolExecutor(cores())
+    try:
+        futures = {threads.submit(_attempt, search, task): task for task in tasks}
+        for future in as_completed(futures):
+            yield futures.pop(future), future.result()
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _on_dask(search: Search, tasks: Sequence[Task], workers: int | None, scheduler: str | None) -> Outcomes:
+    import distributed
+
+    with ExitStack() as stack:
+        address: Any = scheduler
         if workers:
-            cluster = LocalCluster(
+            cluster = distributed.LocalCluster(
                 n_workers=workers,
                 threads_per_worker=max(cores() // workers, 1),
                 host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
+                dashboard_address="127.0.0.1:0",  # Even without a dashboard, Dask answers HTTP, by default to anyone.
                 scheduler_kwargs={"dashboard": False},
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
             )
             address = stack.enter_context(cluster)
         try:
-            client = stack.enter_context(Client(address, timeout=_CONNECT_S, set_as_default=False))
+            client = stack.enter_context(distributed.Client(address, timeout=CONNECT_S, set_as_default=False))
         except (OSError, ValueError) as error:
             raise ConfigError(f"--scheduler {scheduler}: cannot join it ({error}); check the address") from None
         if not client.nthreads():
             log.info("Waiting for the cluster's first worker")
-        yield client.get_executor(pure=False)
+        futures = dict(zip(client.map(partial(_attempt, search), tasks, key="block", pure=False), tasks, strict=True))
+        # A result that is lost with its worker is computed again, and `result` waits for that.
+        for future in distributed.as_completed(list(futures), loop=client.loop):
+            task = futures.pop(future)
+            try:
+                outcome = future.result()
+            except distributed.KilledWorker:
+                outcome = ImageError(
+                    f"{task.path}: each worker that searched one of its blocks died; check their memory"
+                )
+            except (CancelledError, OSError) as error:
+                raise LizardsegError(f"lost the cluster ({error}); run the same command to resume") from None
+            future.release()
+            yield task, outcome

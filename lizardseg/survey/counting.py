@@ -6,26 +6,27 @@ import os
 import re
 import time
 from collections.abc import Iterable, Sequence
-from concurrent.futures import CancelledError, as_completed
+from contextlib import closing
 from dataclasses import replace as changed
 from pathlib import Path
+from typing import Any
 
-from lizardseg.errors import ConfigError, ImageError, LizardsegError, OutputError
+from lizardseg.errors import ConfigError, ImageError
 from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
 from lizardseg.models.folder import Model, load_model
 from lizardseg.survey.assembly import assemble
-from lizardseg.survey.block_task import Search, run_task
+from lizardseg.survey.block_task import Search
 from lizardseg.survey.boundary import read_boundary
-from lizardseg.survey.cluster import check_cluster, executor
+from lizardseg.survey.cluster import check_cluster, run_tasks
 from lizardseg.survey.geopackage import write_geopackage
 from lizardseg.survey.habitats import read_habitats
-from lizardseg.survey.journal import Journal, open_journal
+from lizardseg.survey.journal import Journal
 from lizardseg.survey.planning import Plan, input_version, plan_inputs
 from lizardseg.survey.progress import progress
 from lizardseg.survey.publishing import check_folder, staged, workspace
 from lizardseg.survey.reporting import report
-from lizardseg.survey.results import Effort, Input, Results, save_results
+from lizardseg.survey.results import Effort, Input, Results, printable, save_results
 
 log = logging.getLogger(__name__)
 
@@ -68,29 +69,27 @@ def count(
     plans = plan_inputs(paths, search, gsd_mm / 1000 if gsd_mm else None, boundary)
     _require_work(plans, area)
     description = {"name": model.folder.name, **model.describe()}
-    settings = {"threshold": threshold, "gsd_mm": gsd_mm, "exhaustive": exhaustive, "bands": bands and list(bands)}
-    settings |= {"area": area and str(Path(area).absolute()), "probability": probability}  # type: ignore[dict-item]
-    try:
-        with workspace(out) as work, open_journal(work / "journal.sqlite") as journal:
-            plans, megapixels = _search(plans, search, journal, workers, scheduler)
-            _require_work(plans, area)
-            with staged(out) as stage:
-                if probability:
-                    plans = [_with_map(plan, number, journal, stage) for number, plan in enumerate(plans, 1)]
-                survey = assemble(plans, journal, search, boundary, stage)
-                found = (tuple(survey.inputs), tuple(survey.candidates))
-                results = Results(stage, *found, model.classes, threshold, description, settings)
-                if boundary and not results.area_ha:
-                    raise ConfigError(f"{area}: covers none of the inputs; check its CRS and the inputs' positions")
-                write_geopackage(stage / "detections.gpkg", results, survey.outlines)
-                save_results(results)
-            results = changed(results, folder=out)
+    settings: dict[str, Any] = {"threshold": threshold, "gsd_mm": gsd_mm, "exhaustive": exhaustive}
+    settings |= {"bands": search.bands and list(search.bands), "probability": probability}
+    settings |= {"area": area and printable(str(Path(area).absolute()))}
+    with workspace(out) as journal:
+        plans, megapixels = _search(plans, search, journal, workers, scheduler)
+        _require_work(plans, area)
+        with staged(out) as stage:
+            if probability:
+                plans = [_with_map(plan, number, journal, stage) for number, plan in enumerate(plans, 1)]
+            survey = assemble(plans, journal, search, boundary, stage)
+            found = (tuple(survey.inputs), tuple(survey.candidates))
+            results = Results(stage, *found, model.classes, threshold, description, settings)
+            if boundary and not results.area_ha:
+                _require_work([changed(plan, tasks=()) for plan in plans], area)
+            write_geopackage(stage / "detections.gpkg", results, survey.outlines)
+            save_results(results)
             report(results, habitats=habitat_shapes, overlays=overlays, crops=survey.crops)
+        if results.complete:  # Otherwise an input may only be out of reach, and its blocks still good.
             journal.keep_only([task.key for plan in plans for task in plan.tasks])
-    except OSError as error:
-        raise OutputError(f"{out}: cannot be written ({error}); once it can, the same command resumes") from None
     _warn(results.inputs, model)
-    return changed(results, effort=Effort(megapixels, time.monotonic() - started))
+    return changed(results, folder=out, effort=Effort(megapixels, time.monotonic() - started))
 
 
 def _check_options(threshold: float | None, gsd_mm: float | None, habitats: PathLike | None, field: str | None) -> None:
@@ -123,16 +122,13 @@ def _search(
         log.info("%d of %d blocks are already searched", len(sizes) - len(todo), len(sizes))
     if todo:
         total_mp, todo_mp = sum(sizes.values()), sum(sizes[task.key] for task in todo)
-        with executor(workers, scheduler) as pool, progress(total_mp, total_mp - todo_mp) as advance:
-            futures = {pool.submit(run_task, search, task): task for task in todo}
-            for future in as_completed(futures):
-                task = futures.pop(future)
-                try:
-                    journal.add(task.key, future.result())
-                except ImageError as error:
-                    errors[task.key] = str(error)
-                except CancelledError:
-                    raise LizardsegError("the cluster has gone; run the same command to resume") from None
+        outcomes = run_tasks(search, todo, workers, scheduler)
+        with closing(outcomes), progress(total_mp, total_mp - todo_mp) as advance:
+            for task, outcome in outcomes:
+                if isinstance(outcome, ImageError):
+                    errors[task.key] = str(outcome)
+                else:
+                    journal.add(task.key, outcome)
                 advance(sizes[task.key])
     return [_settled(plan, errors) for plan in plans], sum(sizes[task.key] for task in todo if task.key not in errors)
 

@@ -7,12 +7,15 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from lizardseg.errors import OutputError, ResultsError
+from lizardseg.errors import LizardsegError, OutputError, ResultsError
 from lizardseg.files import locked
+from lizardseg.labels.decisions import FILE_NAME as DECISIONS
+from lizardseg.survey.journal import Journal, open_journal
 from lizardseg.survey.results import load_results
 
 WORK = ".count"
-_TABLES = ("detections.csv", "detections.gpkg", "survey.json", "summary.json")  # in the order in which they appear
+_REPORT_DATA = "report-data"
+_KEPT = ("summary.json", "report.html", "habitats.csv", "detections.csv", "detections.gpkg", "survey.json")
 _PICTURES = ("previews/preview-*.jpg", "probability/*-probability.tif", "overlays/*-boxes.jpg")
 _LITTER = {".lock", ".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -22,60 +25,84 @@ def check_folder(folder: Path, paths: Sequence[Path], replace: bool) -> None:
     if not folder.exists():
         return
     names = {path.name for path in folder.iterdir()} - _LITTER if folder.is_dir() else {folder.name}
+    foreign = OutputError(f"{folder}: already exists and is not a results folder; choose another --out")
     if names and names.isdisjoint({WORK, "survey.json"}):
-        raise OutputError(f"{folder}: already exists and is not a results folder; choose another --out")
+        raise foreign
     real, inputs = folder.resolve(), {path.resolve() for path in paths}
     if inside := next((path for path in inputs if path.is_relative_to(real)), None):
         raise OutputError(f"{folder}: holds the input {inside}; choose an --out away from the inputs")
-    if "survey.json" not in names or (replace and WORK in names):
-        return
     try:
         earlier = [Path(item.path) for item in load_results(folder).inputs if not item.searched.is_empty]
-    except ResultsError as error:
-        raise OutputError(f"{folder}: cannot read the earlier result; choose another --out ({error})") from None
+    except ResultsError:
+        if names and names.isdisjoint({WORK, "detections.csv"}):
+            raise foreign from None
+        return
     dropped = [path for path in earlier if path.resolve() not in inputs]
     if len(dropped) > len(earlier) / 2 and not replace:
         raise OutputError(
-            f"{folder}: holds a survey of other inputs ({dropped[0]}); choose another --out, or --replace"
+            f"{folder}: holds a survey of other inputs ({dropped[0]}); choose another --out, or pass --replace"
         )
 
 
 @contextmanager
-def workspace(folder: Path) -> Iterator[Path]:
-    """Hold the results folder against other jobs, and yield its hidden working folder."""
-    with locked(folder):
-        (folder / WORK).mkdir(exist_ok=True)
-        yield folder / WORK
+def workspace(folder: Path) -> Iterator[Journal]:
+    """Hold the results folder against other jobs, and open its journal. A job that achieves nothing leaves nothing."""
+    new, empty = not folder.exists(), False
+    try:
+        with locked(folder):
+            (folder / WORK).mkdir(exist_ok=True)
+            with open_journal(folder / WORK / "journal.sqlite") as journal:
+                try:
+                    yield journal
+                except LizardsegError:
+                    empty = new and not journal.done()
+                    raise
+    except OSError as error:
+        raise OutputError(f"{folder}: cannot be written ({error}); once it can, the same command resumes") from None
+    finally:
+        if empty:
+            shutil.rmtree(folder / WORK)
+            with suppress(OSError):
+                (folder / ".lock").unlink(missing_ok=True)
+                folder.rmdir()
 
 
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder. The result that is written there then replaces the one in `folder`, by renaming alone."""
-    stage = folder / WORK / "stage"
-    shutil.rmtree(stage, ignore_errors=True)
-    stage.mkdir()
+    """Yield a stand-in for `folder`, with its name and a copy of what a report reads besides the result.
+
+    The result that is written there then replaces the one in `folder`, by renaming alone.
+    """
+    stage = folder / WORK / "stage" / folder.resolve().name
+    shutil.rmtree(stage.parent, ignore_errors=True)
     try:
+        (stage / _REPORT_DATA).mkdir(parents=True)
+        for path in (*folder.glob(f"{_REPORT_DATA}/*.json"), *folder.glob(DECISIONS)):
+            shutil.copyfile(path, stage / path.relative_to(folder))
         yield stage
+        (stage / DECISIONS).unlink(missing_ok=True)
         _publish(stage, folder)
+    except ResultsError as error:
+        raise ResultsError(str(error).replace(str(stage), str(folder))) from None
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
+        shutil.rmtree(stage.parent, ignore_errors=True)
 
 
 def _publish(stage: Path, folder: Path) -> None:
-    pictures = {path.relative_to(stage) for pattern in _PICTURES for path in stage.glob(pattern)}
-    for parent in {picture.parent for picture in pictures}:
+    names = [path.relative_to(stage) for path in stage.rglob("*") if path.is_file()]
+    for parent in {name.parent for name in names}:
         (folder / parent).mkdir(exist_ok=True)
     earlier = folder / "survey.json"
     if earlier.is_file() and earlier.read_bytes() != (stage / "survey.json").read_bytes():
         _set_aside(folder)
-    for pattern in _PICTURES:
-        for path in list(folder.glob(pattern)):
-            path.unlink()
-    for name in (*pictures, *_TABLES):
-        (stage / name).replace(folder / name)
-    for pattern in _PICTURES:
+    for stale in {path for pattern in _PICTURES for path in folder.glob(pattern)} - {folder / name for name in names}:
+        stale.unlink()
         with suppress(OSError):
-            (folder / pattern).parent.rmdir()
+            if not (stage / stale.parent.name).exists():
+                stale.parent.rmdir()
+    # Each of these two says that what came before it is there.
+    for name in sorted(names, key=lambda name: (str(name) == "summary.json", str(name) == "survey.json")):
+        (stage / name).replace(folder / name)
 
 
 def _set_aside(folder: Path) -> None:
@@ -84,6 +111,6 @@ def _set_aside(folder: Path) -> None:
     places = (folder / "earlier" / (f"{made}_{number}" if number > 1 else made) for number in count(1))
     place = next(place for place in places if not place.exists())
     place.mkdir(parents=True)
-    for name in ("summary.json", "report.html", "habitats.csv", *_TABLES[:-1]):
+    for name in _KEPT:
         with suppress(FileNotFoundError):
             (folder / name).replace(place / name)

@@ -30,14 +30,14 @@ def valid_shape(valid: np.ndarray) -> shapely.Geometry:
             rows, columns = np.nonzero((counts > 0) & ~full)
             if len(rows) <= most:
                 break
-    (top_left, top_right), (low_left, low_right) = (
-        [finer[2 * rows + down, 2 * columns + across].astype(int) for across in (0, 1)] for down in (0, 1)
-    )
-    lean = np.column_stack([top_right + low_right - top_left - low_left, low_left + low_right - top_left - top_right])
     mixed = np.column_stack([xs[columns], ys[rows], xs[columns + 1], ys[rows + 1]]).astype(float)
+    sizes, totals = mixed[:, 2:] - mixed[:, :2], counts[rows, columns]
+    corner = finer[2 * rows, 2 * columns].astype(int)
+    left, top = corner + finer[2 * rows + 1, 2 * columns], corner + finer[2 * rows, 2 * columns + 1]
+    # Positive where the left or the top half holds less than its share.
+    lean = totals[:, None] * np.minimum(side / 2 / sizes, 1) - np.column_stack([left, top])
     each, axis = np.arange(len(mixed)), np.abs(lean).argmax(1)
-    sizes, far = mixed[:, 2:] - mixed[:, :2], lean[each, axis] > 0
-    missing = sizes[each, axis] - counts[rows, columns] / sizes[each, 1 - axis]
+    far, missing = lean[each, axis] > 0, sizes[each, axis] - totals / sizes[each, 1 - axis]
     mixed[each, np.where(far, axis, axis + 2)] += np.where(far, missing, -missing)
     run_rows, run_ends = np.nonzero(np.diff(full, axis=1, prepend=False, append=False))
     runs = np.column_stack([xs[run_ends[::2]], ys[run_rows[::2]], xs[run_ends[1::2]], ys[run_rows[::2] + 1]])
