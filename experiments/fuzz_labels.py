@@ -3,6 +3,7 @@
 The formats are those of tests/labels/label_writers.py. Anything but sound labels or a LizardsegError is a finding.
 """
 
+import json
 import sys
 import tempfile
 import warnings
@@ -16,6 +17,16 @@ with atheris.instrument_imports(include=["lizardseg"]):
 from tests.labels.label_writers import write
 
 WORDS = "null true [] {} -1 0 1e999 NaN 1e7 0.5 counts size keypoints iscrowd circle ellipse polyline mask rotation"
+MASKS = [
+    {"image_id": 1, "segmentation": {"size": [60, 80], "counts": counts}} for counts in ("m13i100a0", [61, 3, 57, 3])
+]
+SEEDS = {
+    "coco": [{"images": [{"id": 1, "file_name": "a.png"}], "annotations": MASKS}],
+    "cvat": [
+        '<annotations><image name="a"><mask rle="1,2,3,4" left="1" top="2" width="5" height="5"/></image></annotations>'
+    ],
+    "deepforest": ['Title\nimage;x;y;w;h\na.png;"1,5";2;3;4\n', "a.png,1,2,9,9,seal\n"],
+}
 
 
 def main(format: str, options: list[str], folder: Path) -> None:
@@ -23,6 +34,8 @@ def main(format: str, options: list[str], folder: Path) -> None:
     target = path if path.is_file() else min(file for file in path.iterdir() if file.suffix != ".png")
     (folder / "corpus").mkdir()
     (folder / "corpus/seed").write_bytes(target.read_bytes())
+    for number, seed in enumerate(SEEDS.get(format, [])):
+        (folder / f"corpus/{number}").write_text(seed if isinstance(seed, str) else json.dumps(seed))
     (folder / "words").write_text("".join(f'"{word}"\n' for word in WORDS.split()))
 
     def attempt(data: bytes) -> None:

@@ -15,8 +15,8 @@ from lizardseg.labels.limits import MAX_IMAGES, MAX_OBJECTS, require_within
 def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[str]) -> Labels:
     """Mend crossed outlines, and drop what is empty, repeated or off its image, with a note."""
     require_within(len(images), MAX_IMAGES, "images")
+    require_within(sum(len(entry.marks) for entry in images), MAX_OBJECTS, "objects")
     drawn = [(number, mark) for number, entry in enumerate(images) for mark in entry.marks if mark]
-    require_within(len(drawn), MAX_OBJECTS, "objects")
     owned = list(dict.fromkeys(drawn))
     if len(owned) < len(drawn):
         notes.append(f"{len(drawn) - len(owned)} shapes repeat another exactly and are counted once")

@@ -16,7 +16,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from lizardseg.errors import LabelError
 from lizardseg.labels.finder import ImageFinder, MissingImageError
-from lizardseg.labels.limits import MAX_ELEMENTS, MAX_FILE_BYTES, MAX_NESTING, MAX_OBJECTS, require_within
+from lizardseg.labels.limits import MAX_ELEMENTS, MAX_FILE_BYTES, MAX_NESTING, MAX_OBJECTS, MAX_VALUES, require_within
 
 _LEADING = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -43,7 +43,9 @@ def first_character(path: Path) -> bytes:
 
 def read_bytes(path: Path) -> bytes:
     require_within(path.stat().st_size, MAX_FILE_BYTES, "bytes in one file")
-    return path.read_bytes()
+    data = path.read_bytes()
+    require_within(max(map(data.count, (b",", b";", b"\t"))), MAX_VALUES, "values in one file")
+    return data
 
 
 def read_text(path: Path) -> str:
@@ -52,16 +54,17 @@ def read_text(path: Path) -> str:
 
     data = read_bytes(path)
     require_within(max(data.count(b"\n"), data.count(b"\r")), MAX_OBJECTS, "lines")
-    text = data.strip(_LEADING) and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    text = data.strip(_LEADING) and UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
     return (text or "").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_json(data: bytes) -> Any:
     """The brackets are counted first, so that a file past the limits is refused before it fills memory."""
+    require_within(data.count(b"[") + data.count(b"{"), MAX_ELEMENTS, "lists and objects")
     bare = data.replace(b"\0", b"").replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     marks = np.frombuffer(bare.replace(b'""', b""), np.uint8)
+    require_within(len(marks), MAX_VALUES, "brackets")
     brackets = marks[(marks != ord('"')) & ~np.logical_xor.accumulate(marks == ord('"'))]
-    require_within(len(brackets) // 2, MAX_ELEMENTS, "lists and objects")
     steps = np.where(np.isin(brackets, list(b"[{")), np.int8(1), np.int8(-1))
     require_within(int(steps.cumsum(dtype=np.int32).max(initial=0)), MAX_NESTING, "levels of nesting")
     try:
@@ -74,7 +77,7 @@ def parse_json(data: bytes) -> Any:
 
 def parse_xml(data: bytes) -> Element:
     """Without namespaces, and with tags in lower case."""
-    require_within(data.count(b"<") // 2, MAX_ELEMENTS, "XML elements")
+    require_within(data.count(b"<") - data.count(b"</"), MAX_ELEMENTS, "XML elements")
     depth = 0
     try:
         for event, element in ElementTree.iterparse(BytesIO(data.lstrip()), ("start", "end")):

@@ -16,7 +16,7 @@ from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery.georef import LONLAT
 from lizardseg.labels.documents import blamed_on, first_character, parse_json, read_bytes
-from lizardseg.labels.limits import MAX_ELEMENTS, MAX_FILE_BYTES, MAX_OBJECTS, require_within
+from lizardseg.labels.limits import MAX_FILE_BYTES, MAX_OBJECTS, MAX_VALUES, require_within
 
 _MAGIC = {b"SQLite format 3\0": "GPKG", b"\0\0\x27\x0a": "ESRI Shapefile"}
 
@@ -63,7 +63,7 @@ def from_geojson(content: dict[str, Any]) -> Layer:
         shapes = shapely.force_2d(np.array([shapely.geometry.shape(g) if g else None for g in geometries], object))
     properties = [feature.get("properties") or {} for feature in features]
     names = dict.fromkeys(name for row in properties for name in row)
-    require_within(len(names) * len(features), 5 * MAX_ELEMENTS, "cells of fields")
+    require_within(len(names) * len(features), MAX_VALUES, "cells of fields")
     fields = {name: _column([row.get(name) for row in properties]) for name in names}
     crs: str | None
     if stated := content.get("crs"):

@@ -13,7 +13,7 @@ from affine import Affine
 from lizardseg.labels.entries import Entry, Mark
 from lizardseg.labels.limits import (
     MAX_COORDINATE,
-    MAX_ELEMENTS,
+    MAX_MASK_EDGES,
     MAX_SHAPE_PIXELS,
     MAX_VERTICES,
     MAX_WINDING,
@@ -178,7 +178,7 @@ def from_mask(label: str, mask: np.ndarray, corner: Any) -> Mark | None:
 
 def trace(numbered: np.ndarray, corner: Any) -> list[shapely.Geometry]:
     """For each number above 0, an outline along pixel edges that rasterises back to exactly its pixels."""
-    require_within(int(np.count_nonzero(numbered[:, 1:] != numbered[:, :-1])), MAX_ELEMENTS // 5, "edges in one mask")
+    require_within(int(np.count_nonzero(numbered[:, 1:] != numbered[:, :-1])), MAX_MASK_EDGES, "edges in one mask")
     parts = defaultdict(list)
     # GDAL warns of an identity transform, so it is given a shift that is then undone.
     for outline, number in rasterio.features.shapes(numbered, numbered > 0, transform=Affine.translation(1, 1)):

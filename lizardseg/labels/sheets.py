@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from lizardseg.labels.classes import BLANKS, key
-from lizardseg.labels.limits import MAX_FILE_BYTES
+from lizardseg.labels.limits import MAX_FILE_BYTES, MAX_VALUES, require_within
 
 DELIMITERS = ",;\t| "
 _TITLE_ROWS = 50
@@ -101,6 +101,7 @@ def read_sheet(text: str, delimiter: str, header_line: int, keys: list[str]) -> 
             raise ValueError(
                 f"line {line} has more cells than the header; put quotes around any {delimiter!r} in a value"
             )
+    require_within(len(keys) * len(body), MAX_VALUES, "cells")
     columns: dict[str, Sequence[str]] = {}
     for index, name in enumerate(keys):
         column = [cells[index] if index < len(cells) else "" for _, cells in body]

@@ -49,6 +49,10 @@ def test_one_box_and_one_empty_image(read, text):
     assert read(text) == {"a": [("animal", 10, 20, 40, 30)], "b": []}
 
 
+def test_valid_utf_8_is_never_taken_for_a_code_page(read):
+    assert read("image,x,y,label\na.png,5,6,傣狄缓楞傣狄缓楞\n")["a"][0][0] == "傣狄缓楞傣狄缓楞"
+
+
 def test_classes_differing_in_case_are_one_and_serial_names_are_not_classes(read):
     assert {row[0] for row in read("image,x,y,label\na.png,1,2,Skink\na.png,5,6,skink \n")["a"]} == {"Skink"}
     assert {row[0] for row in read("image,x,y,name\na.png,1,2,WP01\na.png,5,6,WP02\n")["a"]} == {"animal"}
