@@ -15,6 +15,7 @@ from lizardseg.survey.block_task import Search, Searched, Task, run_task
 log = logging.getLogger(__name__)
 
 CONNECT_S = 10
+_LEAVE_CTRL_C_TO_CLIENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 Outcomes = Generator[tuple[Task, Searched | ImageError], None, None]
 
 
@@ -57,6 +58,7 @@ def _on_dask(search: Search, tasks: Sequence[Task], workers: int | None, schedul
     import distributed
 
     with ExitStack() as stack:
+        stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
         address: Any = scheduler
         if workers:
             cluster = distributed.LocalCluster(
@@ -66,6 +68,7 @@ def _on_dask(search: Search, tasks: Sequence[Task], workers: int | None, schedul
                 dashboard_address="127.0.0.1:0",  # Even without a dashboard, Dask answers HTTP, by default to anyone.
                 scheduler_kwargs={"dashboard": False},
                 memory_limit=0,
+                preload=_LEAVE_CTRL_C_TO_CLIENT,
                 silence_logs=logging.CRITICAL,
             )
             address = stack.enter_context(cluster)
@@ -85,7 +88,7 @@ def _on_dask(search: Search, tasks: Sequence[Task], workers: int | None, schedul
                 outcome = ImageError(
                     f"{task.path}: each worker that searched one of its blocks died; check their memory"
                 )
-            except (CancelledError, OSError) as error:
-                raise LizardsegError(f"lost the cluster ({error}); run the same command to resume") from None
+            except (CancelledError, OSError):
+                raise LizardsegError("lost the connection to the cluster; run the same command to resume") from None
             future.release()
             yield task, outcome

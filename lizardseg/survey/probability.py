@@ -21,7 +21,7 @@ _PIECE_PX = 4096
 
 def write_probability(path: Path, plan: Plan, journal: Journal) -> None:
     """Percentages, with NODATA where nothing was searched. Holds one block at a time. Raises OSError."""
-    item, draft = plan.item, path.with_suffix(".draft")
+    item, draft, expected = plan.item, path.with_suffix(".draft"), 0
     profile: dict[str, Any] = {"width": item.width_px, "height": item.height_px, "count": 1, "dtype": "uint8"}
     profile |= {"nodata": NODATA, "tiled": True, "compress": "zstd", "zstd_level": 1, "sparse_ok": True}
     if item.georef and item.placement == "georeferenced":
@@ -36,12 +36,23 @@ def write_probability(path: Path, plan: Plan, journal: Journal) -> None:
                     source = task.block.in_source(item.width_px, item.height_px)
                     for cell in source.cells(_PIECE_PX, _PIECE_PX):
                         part = cell.overlap(source)
-                        file.write(_part(values, source, part), 1, window=((part.y0, part.y1), (part.x0, part.x1)))
+                        piece = _part(values, source, part)
+                        expected += _checksum(piece)
+                        file.write(piece, 1, window=((part.y0, part.y1), (part.x0, part.x1)))
             options = {"compress": "deflate", "level": 1, "overview_resampling": "average", "num_threads": "all_cpus"}
             rasterio.shutil.copy(draft, path, "COG", bigtiff="if_safer", **options)
+            # GDAL only logs a write that fails as a file is closed.
+            with rasterio.open(path) as file:
+                if sum(_checksum(file.read(1, window=window)) for _, window in file.block_windows(1)) != expected:
+                    raise OSError(f"{path.name} does not hold what was written; the disk may be full")
     except (CPLE_BaseError, rasterio.errors.RasterioError) as error:
         raise OSError(f"{path.name}: {error}") from None
     draft.unlink()
+
+
+def _checksum(values: np.ndarray) -> int:
+    """A sum to which NODATA adds nothing."""
+    return NODATA * values.size - round(cv2.sumElems(values)[0])
 
 
 def _part(values: np.ndarray, source: Window, part: Window) -> np.ndarray:
