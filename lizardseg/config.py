@@ -1,12 +1,22 @@
 """The one validated config: a preset, then a YAML file, then `key=value` settings."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
@@ -57,8 +67,12 @@ class SecondLook(Section):
     filters: Width = Field(24, description="Base width when there is no pretrained encoder.")
     window_px: Side | None = Field(None, description="Side of the crop; null fits it to the animals.")
     batch_size: PositiveInt = Field(16, description="Samples in a step.")
-    learning_rate_scale: Positive = Field(0.3, description="Multiplies each stage's rate, with a pretrained encoder.")
-    time_share: float = Field(0.6, gt=0, lt=1, description="Its share of the training time under `--minutes`.")
+    time_share: float = Field(0.7, gt=0, lt=1, description="Its share of the training time under `--minutes`.")
+
+    @field_validator("encoder")
+    @classmethod
+    def _none_is_null(cls, encoder: str | None) -> str | None:
+        return None if encoder is None or encoder.lower() == "none" else encoder
 
 
 class Data(Section):
@@ -94,13 +108,15 @@ class Compose(Section):
 
     mode: Literal["realistic", "paper"] = Field("realistic", description="`paper` is a plain, hard-edged paste.")
     length_px: tuple[Positive, Positive] | None = Field(None, description="Shortest and longest animal.")
-    bend: Share = Field(0.25, description="Sideways bend, as a share of the body's length.")
+    bend: Share = Field(0.18, description="Sideways bend, as a share of the body's length.")
     recolour: Share = Field(0.5, description="Animals whose hue is changed.")
-    tone_match: Share = Field(0.8, description="Strongest pull of an animal's tone towards the ground's.")
-    blur_px: float = Field(0.9, ge=0, le=5, description="Strongest softening of an animal.")
+    tone_match: Share = Field(0.7, description="Strongest pull of an animal's tone towards the ground's.")
+    blur_px: float = Field(0.7, ge=0, le=5, description="Strongest softening of an animal.")
     shadow: Share = Field(0.5, description="Darkest shadow.")
     cover_share: Share = Field(0.3, description="Animals that are partly covered.")
     clutter: float = Field(1.0, ge=0, le=20, description="Pasted things that are not animals, for each animal.")
+    own_outlines: bool = Field(True, description="With no photos, paste the training labels' outlined animals.")
+    pasted_share: Share = Field(0.5, description="Of the samples on an animal, the pasted ones, given real ones too.")
     rendered: PositiveInt = Field(1500, description="Animals drawn by `--animal`.")
 
     @model_validator(mode="after")
@@ -114,13 +130,14 @@ class Stage(Section):
     """One part of the training schedule."""
 
     name: str = Field(description="Shown in progress bars and in the history.")
-    optimizer: Literal["adam", "nadam", "adamw", "sgd"] = Field("adam", description="Keras optimizer.")
+    optimizer: Literal["adam", "nadam"] = Field("adam", description="Keras optimizer.")
     learning_rate: Positive = Field(0.001, description="Its highest rate.")
+    orthogonal_step: float = Field(2.0, ge=0, description="Length of levelled steps, in learning rates; 0 is off.")
     decay: bool = Field(True, description="Lower the rate towards zero over the epochs.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Dropout rate.")
     weight_decay: float = Field(0.0, ge=0, description="Decoupled weight decay.")
     positive_share: Share = Field(0.5, description="Samples placed on an animal.")
-    hard_share: Share = Field(0.5, description="Of the other samples, those placed on a known false alarm.")
+    hard_share: Share = Field(0.35, description="Of the other samples, those placed on a known false alarm.")
     min_content: Share = Field(0.0, description="Content filter: least share of animal pixels in a sample.")
     max_content: Share = Field(1.0, description="Content filter: greatest share.")
     repeats: Positive = Field(10, description="Augmented copies of the data set that the stage sees.")
@@ -151,7 +168,7 @@ class Predict(Section):
         "close", description="Which candidates get eight-fold averaging; `close` is those near the threshold."
     )
     precision: Precision = Field("int8", description="Coarsest arithmetic to try; it must hold the validation score.")
-    false_candidates: Positive = Field(3.0, description="False candidates a megapixel that the first look passes on.")
+    false_candidates: Positive = Field(5.0, description="False candidates a megapixel that the first look passes on.")
 
 
 class Validation(Section):
@@ -182,8 +199,8 @@ class Config(Section):
     compose: Compose = Compose()
     stages: tuple[Stage, ...] = Field(
         (
-            Stage.model_validate({**_ROUGH, "dropout": 0.1, "weight_decay": 0.05, "epochs": 3, "min_steps": 600}),
-            Stage.model_validate({**_SUBTLE, "weight_decay": 0.01, "min_steps": 3200}),
+            Stage.model_validate({**_ROUGH, "dropout": 0.1, "weight_decay": 0.05, "epochs": 2, "min_steps": 500}),
+            Stage.model_validate({**_SUBTLE, "weight_decay": 0.01, "min_steps": 4000}),
         ),
         min_length=1,
     )
@@ -197,23 +214,31 @@ _PAPER = {
     "second_look": {"enabled": False},
     "data": {"crop_px": 128, "batch_size": 8},
     "augment": {"sharp_share": 0, "colour_cast": 0},
+    "compose": {"own_outlines": False},
     "predict": {"averaging": "always", "tile_px": 512},
     "stages": [
-        {**_ROUGH, "dropout": 0.2, "weight_decay": 0.05, "epochs": 6},
-        {**_SUBTLE, "dropout": 0.05, "hard_share": 0, "epochs": 12},
+        {**_ROUGH, "dropout": 0.2, "weight_decay": 0.05, "epochs": 6, "orthogonal_step": 0},
+        {**_SUBTLE, "dropout": 0.05, "hard_share": 0, "epochs": 12, "orthogonal_step": 0},
     ],
 }
 Settings = Mapping[str, Any] | Iterable[str]
 
 
-def load_config(source: "Config | PathLike | None" = None, settings: Settings = (), **options: Any) -> Config:
-    """Merge the preset's defaults, `source` (a Config or a YAML file), `settings` and the `options` that are not None.
+def load_config(
+    source: Config | PathLike | None = None,
+    settings: Settings = (),
+    inherited: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Config:
+    """Merge, later over earlier: the preset, `inherited`, `source` (a Config or a YAML file), `settings`, `options`.
 
-    Settings are `dotted.key=value` strings or a mapping; a stage is addressed by position or name. Raises ConfigError.
+    Settings are `dotted.key=value` strings or a mapping; a stage is addressed by position, name or `*`. Options that
+    are None are passed over. Raises ConfigError.
     """
     stored = source.model_dump(mode="json", exclude_unset=True) if isinstance(source, Config) else _read(source)
-    pairs = list(settings.items()) if isinstance(settings, Mapping) else [_parse(setting) for setting in settings]
-    changes = [*flatten(stored).items(), *pairs, *((k, v) for k, v in options.items() if v is not None)]
+    pairs = flatten(settings).items() if isinstance(settings, Mapping) else [_parse(setting) for setting in settings]
+    given = [(key, value) for key, value in options.items() if value is not None]
+    changes = [*flatten(inherited or {}).items(), *flatten(stored).items(), *pairs, *given]
     values = Config().model_dump(mode="json")
     if dict(changes).get("preset") == "paper":
         changes = [*flatten(_PAPER).items(), *changes]
@@ -251,12 +276,22 @@ def _assign(values: Any, path: list[str], value: Any, key: str) -> Any:
     return {**values, head: _assign(values.get(head), rest, value, key)}
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """YAML lets a repeated key silently replace the first."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        for key, times in Counter(str(key.value) for key, _ in node.value).items():
+            if times > 1:
+                raise ValueError(f"{key!r} is given twice")
+        return super().construct_mapping(node, deep)
+
+
 def _load_yaml(text: str | bytes, origin: object) -> Any:
     try:
         # An alias can make a small file expand without limit.
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
             raise ConfigError(f"{origin}: YAML aliases are not supported; write the value out")
-        return yaml.safe_load(text)
+        return yaml.load(text, _StrictLoader)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise ConfigError(f"{origin}: not valid YAML ({' '.join(str(error).split()):.200})") from None
 

@@ -92,7 +92,7 @@ def load_model(folder: PathLike | Model) -> Model:
 def export(model: PathLike | Model, out: PathLike) -> list[Path]:
     """Write the first look to `out` and any second look to `<out>-second.onnx`, with model.json as their metadata."""
     import onnx
-    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from google.protobuf.message import DecodeError
 
     model, out = load_model(model), Path(out)
     targets = {look: out if look == "first" else out.with_stem(f"{out.stem}-{look}") for look in model.precision}
