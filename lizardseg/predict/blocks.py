@@ -1,7 +1,9 @@
 """Cutting an image of any size into blocks that are searched one at a time, in bounded memory."""
 
+import itertools
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.models.folder import Model
 from lizardseg.predict.objects import Detection
 from lizardseg.predict.search import Searcher
+
+if TYPE_CHECKING:
+    from lizardseg.labels import LabelledImage
 
 BLOCK_PIXELS = 32 << 20
 BLOCK_WIDTH_PX = 8192
@@ -38,7 +43,9 @@ class BlockResult:
     probability: np.ndarray | None
 
 
-def working_size(raster: Raster, pixel_size_m: tuple[float, float] | None, gsd_m: float | None) -> tuple[int, int]:
+def working_size(
+    raster: "Raster | LabelledImage", pixel_size_m: tuple[float, float] | None, gsd_m: float | None
+) -> tuple[int, int]:
     """The image's size at resolution `gsd_m`. It is unchanged when either resolution is unknown, or within 3%."""
     if not pixel_size_m or not gsd_m or all(abs(side / gsd_m - 1) < 0.03 for side in pixel_size_m):
         return raster.width, raster.height
@@ -71,7 +78,7 @@ def _cuts(length: int, most: int, model: Model) -> list[tuple[int, int]]:
     lead = math.ceil(model.window_px / 32) * 16
     edges = [0, *(round(i * length / parts / unit) * unit + lead for i in range(1, parts)), length]
     edges = sorted({min(edge, length) for edge in edges})
-    return list(zip(edges[:-1], edges[1:], strict=True))
+    return list(itertools.pairwise(edges))
 
 
 def search_block(searcher: Searcher, raster: Raster, block: Block, probability: bool = False) -> BlockResult:

@@ -93,7 +93,7 @@ def distinct(found: Sequence[Detection]) -> list[Detection]:
 
 
 def from_centres(maps: Maps, places: np.ndarray, stride: int) -> list[Detection]:
-    """An animal at each of the heat map's `places` (from `peaks`), sharing out the mask between them if there is one."""
+    """An animal at each of the heat map's `places` (from `peaks`), sharing out any mask between them."""
     centres = maps["centres"]
     cells = centres[
         (places[:, 1] // stride).astype(int).clip(0, len(centres) - 1),

@@ -33,6 +33,8 @@ def _openvino() -> Any:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
+    # Its first use of NumPy deadlocks if two threads make it together.
+    openvino.Tensor(np.zeros(1, np.uint8), shared_memory=True).data.sum()
     return openvino
 
 
@@ -83,7 +85,7 @@ def openvino_network(
         if usual not in requests:
             with lock:
                 requests[usual] = build(usual).create_infer_request()
-        outputs = requests[usual].infer(np.require(pictures, requirements="CW"), share_inputs=True)
+        outputs = requests[usual].infer(np.require(pictures, requirements=["C", "W"]), share_inputs=True)
         return dict(zip(names, outputs.to_tuple(), strict=True))
 
     return run

@@ -124,39 +124,56 @@ class Searcher:
         return places
 
     def _groups(self, places: np.ndarray) -> list[list[Window]]:
-        """Windows about the candidates, the surest first and none needlessly near another, grouped where they overlap."""
-        side = self.model.window_px
-        centres = np.empty((0, 2), int)
-        for place in np.rint(places[np.argsort(-places[:, 2], kind="stable"), :2] / GRID_PX).astype(int) * GRID_PX:
-            if not (np.abs(centres - place).max(1) <= side / 8).any():
-                centres = np.vstack([centres, place])
-        groups = np.arange(len(centres))
-        for centre in centres:
-            linked = groups[np.abs(centres - centre).max(1) < side * 3 / 4]
+        """Windows about the candidates, none needlessly near a surer one, grouped where they overlap."""
+        side, windows = self.model.window_px, []
+        corners = np.empty((0, 2), int)
+        for window in map(self._window, places[np.argsort(-places[:, 2], kind="stable"), :2]):
+            if not (np.abs(corners - window[:2]).max(1) <= side / 6).any():
+                windows.append(window)
+                corners = np.vstack([corners, window[:2]])
+        groups = np.arange(len(corners))
+        for corner in corners:
+            linked = groups[np.abs(corners - corner).max(1) < side * 3 / 4]
             groups[np.isin(groups, linked)] = linked.min()
-        return [
-            [Window(x, y, x, y).grown(side // 2) for x, y in centres[groups == group].tolist()]
-            for group in np.unique(groups)
-        ]
+        return [[windows[i] for i in np.flatnonzero(groups == group)] for group in np.unique(groups)]
+
+    def _window(self, place: np.ndarray) -> Window:
+        x, y = (round(value / GRID_PX) * GRID_PX for value in place.tolist())
+        return Window(x, y, x, y).grown(self.model.window_px // 2)
+
+    def _look_closely(self, rgb: np.ndarray, windows: list[Window]) -> list[tuple[Window, Maps]]:
+        """The maps of each window, and of further windows on any animal that those show off their middles.
+
+        The first look often gives touching animals one candidate between them.
+        """
+        side, threshold, seen = self.model.window_px, logit(self.threshold), []
+        queue = list(windows)
+        for number, window in enumerate(queue):
+            crop = np.ascontiguousarray(cut(rgb, window))
+            maps = look(self._close, crop)
+            logits = heat(maps)
+            places = peaks(logits, threshold - CLOSE_CALL, side // len(logits))
+            offsets = np.abs(places[:, :2] - side / 2).max(1)
+            close = (places[offsets <= side / 4, 2] < threshold + CLOSE_CALL).any()
+            if self._averaging == "always" or (self._averaging == "close" and close):
+                maps = average_views(self._close, crop, maps)
+            seen.append((window, maps))
+            for place in places[offsets < 0.42 * side, :2] + window[:2] if number < len(windows) else ():
+                inside = ((place >= 0) & (place < rgb.shape[1::-1])).all()
+                if inside and np.abs(np.array(queue)[:, :2] + side / 2 - place).max(1).min() > side / 5:
+                    queue.append(self._window(place))
+        return seen
 
     def _decide(self, rgb: np.ndarray, windows: list[Window], picture: np.ndarray | None) -> list[Detection]:
         """Blend the close looks at one group of windows, and read the animals off the middles of them."""
+        seen, floor, reach = self._look_closely(rgb, windows), logit(self.floor), self.model.window_px // 4
+        if picture is None and all(heat(maps).max() < floor for _, maps in seen):
+            return []
+        windows = [window for window, _ in seen]
         corners = np.array(windows)
         canvas = Canvas(Window(*corners[:, :2].min(0).tolist(), *corners[:, 2:].max(0).tolist()))
-        floor, reach, highest = logit(self.floor), self.model.window_px // 4, -np.inf
-        for window in windows:
-            crop = cut(rgb, window)
-            maps = look(self._close, crop)
-            logits = heat(maps)
-            top = logits[len(logits) // 4 : -(len(logits) // 4), len(logits) // 4 : -(len(logits) // 4)].max()
-            if self._averaging == "always" or (
-                self._averaging == "close" and abs(top - logit(self.threshold)) < CLOSE_CALL
-            ):
-                maps = average_views(self._close, np.ascontiguousarray(crop), maps)
+        for window, maps in seen:
             canvas.add(window, maps)
-            highest = max(highest, top)
-        if highest < floor - CLOSE_CALL and picture is None:
-            return []
         maps, area = canvas.maps(), canvas.area
         if picture is not None:
             values = _as_bytes(maps, area)

@@ -11,7 +11,7 @@ import shapely
 
 from lizardseg import __version__
 from lizardseg.errors import ConfigError, ImageError, ModelError
-from lizardseg.imagery import Pixels, Raster, Window, encode_picture
+from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.models.folder import Model, load_model
 from lizardseg.predict.blocks import Block, search_block
 from lizardseg.predict.objects import Detection
@@ -112,10 +112,7 @@ def _searcher(search: Search) -> Searcher:
         raise ConfigError(f"a worker has lizardseg {__version__}, not {search.release}; install the same on all")
     if load_model(search.model.folder).fingerprint() != search.fingerprint:
         raise ModelError(f"{search.model.folder}: is not the model that the job started with; run the command again")
-    searcher = Searcher(search.model, search.threshold, search.exhaustive)
-    # OpenVINO can deadlock when two threads make a process's first inference together.
-    searcher.candidates(Pixels(np.zeros((16, 16, 3), np.uint8), None))
-    return searcher
+    return Searcher(search.model, search.threshold, search.exhaustive)
 
 
 def _open(task: Task, bands: tuple[int, ...] | None) -> Raster:

@@ -1,0 +1,121 @@
+"""Scoring a model against labels, through the same search that counts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+from tqdm import tqdm
+
+from lizardseg.errors import ConfigError
+from lizardseg.files import PathLike
+from lizardseg.imagery import Raster, Window
+from lizardseg.labels import LabelledImage, rasterise, read_labels
+from lizardseg.labels.bodies import bodies, check_size, extents
+from lizardseg.metrics.matching import match
+from lizardseg.metrics.scores import Tally, object_scores, pool
+from lizardseg.models.folder import Model, load_model
+from lizardseg.predict.blocks import plan_blocks, search_block
+from lizardseg.predict.objects import Detection, distinct
+from lizardseg.predict.runtime import cores
+from lizardseg.predict.search import Searcher
+
+MASK_TILE_PX = 1024
+
+
+@dataclass(frozen=True)
+class Case:
+    """What is on an image and what was found there. `length_px` is the body length to assume for a point."""
+
+    truth: LabelledImage
+    found: list[Detection]
+    length_px: float
+
+    def scored(self, border: float) -> shapely.Geometry:
+        """The ground on which the labels are complete, less a border."""
+        whole = [Window(0, 0, self.truth.width, self.truth.height)]
+        inner = shapely.union_all(
+            [shapely.box(*w) for w in (whole if self.truth.searched is None else self.truth.searched)]
+        )
+        inner = inner.buffer(-border, join_style="mitre") if border else inner
+        return inner.difference(shapely.union_all(self.truth.ignored)) if self.truth.ignored else inner
+
+    def matches(self) -> np.ndarray:
+        """For each detection, the index of its animal or -1: within an animal's box, or the disc about its point."""
+        notes = self.truth.annotations
+        points = np.array([note.kind == "point" for note in notes], bool)
+        zones = np.where(points, bodies(notes, self.length_px), shapely.box(*extents(notes, self.length_px).T))
+        return match(zones, np.array([(d.x, d.y) for d in self.found]), np.array([d.score for d in self.found]))
+
+    def tally(self, border: float = 0) -> Tally:
+        """Animals and unmatched detections whose centres are outside the scored ground count for nothing."""
+        boxes, ground = extents(self.truth.annotations, self.length_px), self.scored(border)
+        counts = np.append(shapely.intersects_xy(ground, *((boxes[:, :2] + boxes[:, 2:]) / 2).T), False)
+        x, y, scores = np.array([(d.x, d.y, d.score) for d in self.found]).reshape(-1, 3).T
+        animal = self.matches()
+        false = (animal < 0) & shapely.intersects_xy(ground, x, y)
+        return Tally(scores[counts[animal]], scores[false], int(counts.sum()), self.scored(0).area / 1e6)
+
+    def overlap(self, threshold: float, border: float = 0) -> np.ndarray:
+        """Pixels in both the true and the found masks, in either, and in the scored ground."""
+        ground, totals = self.scored(border), np.zeros(2)
+        drawn = [shapely.Polygon(d.outline) for d in self.found if d.score >= threshold]
+        trees = [shapely.STRtree(shapes) for shapes in (bodies(self.truth.annotations, self.length_px), drawn)]
+        for y in range(0, self.truth.height, MASK_TILE_PX):
+            for x in range(0, self.truth.width, MASK_TILE_PX):
+                tile = Window(x, y, x + MASK_TILE_PX, y + MASK_TILE_PX).clipped(self.truth.width, self.truth.height)
+                near = [list(tree.geometries[tree.query(shapely.box(*tile))]) for tree in trees]
+                if any(near):
+                    true, found, known = (rasterise(shapes, tile) > 0 for shapes in (*near, [ground]))
+                    totals += (true & found & known).sum(), ((true | found) & known).sum()
+        return np.append(totals, ground.area)
+
+
+def score_cases(cases: Sequence[Case], classes: Sequence[str], threshold: float, border: float = 0) -> dict[str, Any]:
+    """Object scores, which ignore classes; pixel scores; and each class's true and found counts."""
+    both, either, pixels = np.sum([case.overlap(threshold, border) for case in cases], axis=0).tolist()
+    true = Counter(note.label for case in cases for note in case.truth.annotations)
+    found = Counter(classes[d.label] for case in cases for d in case.found if d.score >= threshold)
+    return {
+        "threshold": threshold,
+        **object_scores(pool([case.tally(border) for case in cases]), threshold),
+        "jaccard": round(both / either, 4) if either else 1.0,
+        "accuracy": round(1 - (either - both) / max(pixels, 1), 6),
+        "classes": {name: {"animals": true[name], "detections": found[name]} for name in sorted({*classes, *true})},
+    }
+
+
+def evaluate(
+    labels: PathLike,
+    model: PathLike | Model,
+    *,
+    images: PathLike | None = None,
+    threshold: float | None = None,
+    border: float = 0,
+    gsd_mm: float | None = None,
+    bands: Sequence[int] | None = None,
+    exhaustive: bool = False,
+) -> dict[str, Any]:
+    """Count labelled images and score that: `precision`, `recall`, `f1`, `count_error`, `jaccard`, `accuracy`.
+
+    `border` leaves a margin of that many pixels unscored. The other options are those of `count`.
+    """
+    if not ((threshold is None or 0 < threshold < 1) and border >= 0 and (gsd_mm is None or 0 < gsd_mm < np.inf)):
+        raise ConfigError(f"need 0 < threshold < 1, border >= 0 and gsd_mm > 0; got {threshold}, {border}, {gsd_mm}")
+    model = load_model(model)
+    labelled = read_labels(labels, images, bands).images
+    searcher = Searcher(model, threshold, exhaustive)
+
+    def run(truth: LabelledImage) -> Case:
+        with Raster(truth.path, bands) as raster:
+            check_size(truth, raster)
+            blocks = plan_blocks(raster, model, (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m)
+            found = [d for block in blocks for d in search_block(searcher, raster, block).detections]
+            return Case(truth, distinct(found), model.length_px * raster.width / blocks[0].size[0])
+
+    with ThreadPoolExecutor(cores()) as threads:
+        cases = list(tqdm(threads.map(run, labelled), "evaluating", len(labelled), leave=False, disable=None))
+    return score_cases(cases, model.classes, searcher.threshold, border)

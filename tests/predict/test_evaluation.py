@@ -1,0 +1,33 @@
+import json
+
+import pytest
+
+import lizardseg
+from lizardseg.errors import LabelError
+from lizardseg.imagery import write_picture
+from tests.standin import make_model, scene
+
+
+def coco(folder, boxes, width=300):
+    notes = [{"id": i, "image_id": 1, "category_id": 1, "bbox": box} for i, box in enumerate(boxes)]
+    images = [{"id": 1, "file_name": "a.png", "width": width, "height": 200}]
+    (folder / "labels.json").write_text(
+        json.dumps({"images": images, "annotations": notes, "categories": [{"id": 1, "name": "lizard"}]})
+    )
+    write_picture(folder / "a.png", scene(300, 200, [(50, 50), (150, 50), (250, 50), (150, 182)]))
+    return folder / "labels.json"
+
+
+def test_scores_are_those_worked_out_by_hand(tmp_path):
+    labels = coco(tmp_path, [[40, 40, 20, 20], [140, 40, 20, 20], [40, 140, 20, 20]])
+    model = make_model(tmp_path / "model")
+    scores = lizardseg.evaluate(labels, model)
+    assert [scores[key] for key in ("precision", "recall", "f1", "count_error")] == [0.5, 0.6667, 0.5714, 0.3333]
+    assert scores["jaccard"] == pytest.approx(2 / 5, abs=0.03)
+    assert scores["accuracy"] == pytest.approx(1 - 3 * 314 / 60000, abs=0.002)
+    assert lizardseg.evaluate(labels, model, border=30)["precision"] == 0.6667
+
+
+def test_labels_drawn_at_another_size_are_refused(tmp_path):
+    with pytest.raises(LabelError, match="600"):
+        lizardseg.evaluate(coco(tmp_path, [[40, 40, 20, 20]], width=600), make_model(tmp_path / "model"))
