@@ -1,0 +1,45 @@
+import json
+import os
+
+import numpy as np
+import pytest
+
+from lizardseg.imagery import write_picture
+from tests.discs import TINY, disc_scene
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["LIZARDSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def disc_labels(tmp_path_factory):
+    """COCO outlines of red `lizard` and blue `skink` discs on twelve frames, two of them empty."""
+    folder, rng = tmp_path_factory.mktemp("discs"), np.random.default_rng(0)
+    coco = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "lizard"}, {"id": 2, "name": "skink"}]}
+    for number in range(12):
+        rgb, discs = disc_scene(rng, 192, 160, 5 * (number < 10))
+        write_picture(folder / f"{number}.png", rgb)
+        coco["images"].append({"id": number, "file_name": f"{number}.png", "width": 192, "height": 160})
+        for kind, shape in discs:
+            x0, y0, x1, y1 = shape.bounds
+            outline = [np.ravel(shape.exterior.coords).tolist()]
+            note = {
+                "image_id": number,
+                "category_id": kind + 1,
+                "bbox": [x0, y0, x1 - x0, y1 - y0],
+                "segmentation": outline,
+            }
+            coco["annotations"].append({"id": len(coco["annotations"]), **note})
+    (folder / "labels.json").write_text(json.dumps(coco))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(disc_labels, tmp_path_factory):
+    """A real model with both looks."""
+    import lizardseg
+
+    settings = {**TINY, "stages.rough.steps": 40, "stages.subtle.steps": 60}
+    return lizardseg.train(disc_labels, tmp_path_factory.mktemp("model"), settings=settings, gsd_mm=2)
