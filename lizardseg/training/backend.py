@@ -1,0 +1,61 @@
+"""Starting Keras: quietly, repeatably and within a GPU memory cap."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+
+from lizardseg.config import Config, load_config
+from lizardseg.errors import ConfigError
+from lizardseg.predict.runtime import cores, cpu_precisions
+
+
+@contextmanager
+def _muffled() -> Iterator[None]:
+    """TensorFlow's C++ writes to stderr while it loads, before any setting can stop it."""
+    sys.stderr.flush()
+    kept = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept, 2)
+            os.close(kept)
+
+
+def start(config: Config) -> Config:
+    """Import and set up Keras. Returns the config with `mixed_precision` decided."""
+    pays = _set_up(config.gpu_memory_mb)
+    return load_config(config, mixed_precision=pays if config.mixed_precision is None else None)
+
+
+def _set_up(gpu_memory_mb: int | None) -> bool:
+    """Returns whether bfloat16 training would pay here."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if cores() <= 2:  # running two operations side by side then beats splitting each, by a fifth
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    cv2.setNumThreads(0)  # samples are too small to share out, and its idle threads would spin on the trainer's cores
+    with _muffled():
+        import keras
+
+        if keras.backend.backend() != "tensorflow":
+            return False
+        import tensorflow as tf
+
+        gpus = tf.config.list_physical_devices("GPU")
+    tf.get_logger().setLevel("ERROR")
+    tf.config.experimental.enable_op_determinism()
+    try:
+        for gpu in gpus:
+            if gpu_memory_mb:
+                tf.config.set_logical_device_configuration(gpu, [tf.config.LogicalDeviceConfiguration(gpu_memory_mb)])
+            elif not tf.config.get_logical_device_configuration(gpu):
+                tf.config.experimental.set_memory_growth(gpu, True)
+    except (RuntimeError, ValueError):
+        if gpu_memory_mb:
+            raise ConfigError("gpu_memory_mb cannot change once the GPU is in use; start a new process") from None
+    return not gpus and "bf16" in cpu_precisions()

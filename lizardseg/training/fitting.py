@@ -1,0 +1,151 @@
+"""A whole training run: each fold's networks and their tuning, the refit, and the time that each may take."""
+
+import csv
+import logging
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from lizardseg.config import Config, load_config
+from lizardseg.data.generator import Generator
+from lizardseg.models.encoder import Weights
+from lizardseg.models.folder import Look, Model
+from lizardseg.training.corpus import Corpus, Part
+from lizardseg.training.looks import build_networks, make_compositor, train_look
+from lizardseg.training.stages import Outcome
+from lizardseg.training.tuning import GROUND_ZOOMS, LOWEST_GATE, Marks, Tuner, set_exams
+
+log = logging.getLogger(__name__)
+TUNING_SHARE = 0.2  # the most of a time budget that validation may take
+SCORES = ("precision", "recall", "f1", "count_error", "jaccard", "accuracy")
+
+
+def window_side(config: Config, corpus: Corpus) -> int:
+    """Large enough for nearly every animal. A network that looks again at its own candidates gets its crop size."""
+    if config.second_look.window_px or not config.second_look.enabled:
+        return config.second_look.window_px or config.data.crop_px
+    return int(np.clip(np.ceil(corpus.longest_px / 16) * 16, 80, 320))
+
+
+class Fitter:
+    """Trains under `workshop`, from where a killed run resumes. `config` gains what a time budget decided."""
+
+    def __init__(
+        self, corpus: Corpus, config: Config, tuner: Tuner, encoder: Weights | None, init: Model | None, workshop: Path
+    ) -> None:
+        self.config, self.history = config, list[dict[str, Any]]()
+        self._corpus, self._tuner, self._encoder, self._init, self._workshop = corpus, tuner, encoder, init, workshop
+
+    def fit(self, deadline: float | None) -> Model:
+        """The tuned model, in a folder of the workshop. The first fold fits the budget; the rest take its steps."""
+        folds, tuned = self._corpus.folds, []
+        for number, (train, valid) in enumerate(folds):
+            now, runs = time.monotonic(), len(folds) + (len(folds) > 1)
+            until = now + (deadline - now) / runs if deadline and number == 0 else None
+            model, generator = self._train(f"fold-{number + 1}", train, valid, until)
+            exams = set_exams(
+                valid,
+                self._corpus.cache,
+                make_compositor(valid, self._corpus.cache, self.config, for_training=False),
+                self.config,
+            )
+            tuned.append(self._tuner.tune(model, exams, generator))
+        model, marks = tuned[0]
+        if len(folds) == 1:
+            return replace(model, validation=self._tuner.scores(marks, model))
+
+        marks = Marks([c for _, m in tuned for c in m.cases], [c for _, m in tuned for c in m.ground], marks.composited)
+        refit, generator = self._train("refit", self._corpus.everything, None, None)
+        finest = {
+            look: max((m.precision[look] for m, _ in tuned), key=["int8", "bf16", "f32"].index)
+            for look in model.precision
+        }
+        gate = float(np.median([m.gate for m, _ in tuned]))
+        refit = replace(refit, threshold=self._tuner.threshold(marks)[0], gate=gate, precision=finest)
+        self._tuner.compile(refit, generator)
+        each = [self._tuner.scores(own, refit) for _, own in tuned]
+        values = {name: [scores[name] for scores in each] for name in SCORES}
+        spread = {
+            name: {"mean": round(float(np.mean(v)), 4), "std": round(float(np.std(v, ddof=1)), 4), "each": v}
+            for name, v in values.items()
+        }
+        return replace(refit, validation={**self._tuner.scores(marks, refit), "folds": spread})
+
+    def _train(self, name: str, train: Part, valid: Part | None, deadline: float | None) -> tuple[Model, Generator]:
+        corpus, folder = self._corpus, self._workshop / name
+        folder.mkdir(exist_ok=True)
+        compositor = make_compositor(train, corpus.cache, self.config)
+        generator = Generator(corpus.cache, train.pieces, corpus.classes, self.config.augment, compositor)
+        networks = build_networks(self.config, corpus, self._encoder, self._init)
+        window_px = window_side(self.config, corpus)
+        sides: dict[Look, int] = {"first": self.config.data.crop_px, "second": window_px}
+        if deadline and valid:
+            deadline -= self._plan_tuning(networks, window_px, valid, deadline - time.monotonic())
+        hard = generator.rejected
+        for look, network in networks.items():
+            share = 1 - self.config.second_look.time_share if look == "first" and len(networks) > 1 else 1
+            until = deadline and deadline - (1 - share) * (deadline - time.monotonic())
+            log.info("Training the %s look%s.", look, f" ({name})" if len(corpus.folds) > 1 else "")
+            outcome = train_look(look, network, generator, self.config, sides[look], folder, hard, until)
+            hard = np.vstack([hard, outcome.notes[:, :3]])
+            self._record(name, look, outcome, timed=bool(deadline))
+        precision: dict[Look, str] = dict.fromkeys(networks, "f32")
+        facts = (corpus.gsd_m, round(corpus.length_px, 1), window_px, corpus.outlines)
+        return Model(
+            folder, corpus.classes, 0.5, LOWEST_GATE, *facts, precision, self.config.model_dump(mode="json")
+        ), generator
+
+    def _record(self, name: str, look: Look, outcome: Outcome, timed: bool) -> None:
+        stages = self.config.stages
+        self.history += [
+            {"run": name, "look": look, **row, "stage": stages[row["stage"]].name} for row in outcome.history
+        ]
+        if timed:
+            key = "steps" if look == "first" else "second_steps"
+            self.config = load_config(self.config, {f"stages.{i}.{key}": outcome.steps(i) for i in range(len(stages))})
+
+    def _plan_tuning(self, networks: dict[Look, keras.Model], window_px: int, valid: Part, budget: float) -> float:
+        """The seconds that tuning will need, after cutting the validation set down to its share of the budget."""
+        per_pixel = [_seconds_per_pixel(network) for network in (networks["first"], [*networks.values()][-1])]
+        validation, views = self.config.validation, {"never": 1, "close": 3, "always": 8}[self.config.predict.averaging]
+        pixels = sum(piece.pixels * (1 + len(GROUND_ZOOMS) * piece.ground) for piece in valid.pieces)
+        used = min(validation.max_megapixels * 1e6 / pixels, 1)
+        pasted = validation.composites * bool(valid.cutouts)
+        animals = used * sum(len(piece.hulls) for piece in valid.pieces) + pasted
+        area = used * pixels + pasted * 4.5 * self._corpus.longest_px**2
+        windows = 2 * animals + self.config.predict.false_candidates * area / 1e6
+        seconds = 2.5 * area * per_pixel[0] + windows * ((1.3 + 0.4 * views) * window_px**2 * per_pixel[1] + 0.002)
+        if (kept := TUNING_SHARE * budget / seconds) < 1 and budget > 0:
+            fewer = {
+                "max_megapixels": max(round(kept * used * pixels / 1e6, 2), 0.5),
+                "composites": max(int(kept * validation.composites), 30),
+            }
+            self.config = load_config(self.config, {f"validation.{key}": value for key, value in fewer.items()})
+            seconds *= kept
+        return 6 + seconds
+
+
+def _seconds_per_pixel(network: keras.Model) -> float:
+    pictures = np.zeros((4, 256, 256, 3), np.uint8)
+    network.predict_on_batch(pictures)
+    began = time.monotonic()
+    network.predict_on_batch(pictures)
+    return (time.monotonic() - began) / pictures[..., 0].size
+
+
+def deliver(model: Model, history: list[dict[str, Any]], out: Path) -> Model:
+    """Copy a model's networks from the workshop to `out`, with the history of its training."""
+    for look, precision in model.precision.items():
+        for pattern in (f"{look}.keras", f"{look}.onnx", *[f"{look}-int8.*"] * (precision == "int8")):
+            for path in model.folder.glob(pattern):
+                shutil.copyfile(path, out / path.name)
+    with (out / "history.csv").open("w", newline="", encoding="utf-8") as file:
+        table = csv.DictWriter(file, list(history[0]))
+        table.writeheader()
+        table.writerows(history)
+    return replace(model, folder=out)

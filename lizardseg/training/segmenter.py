@@ -1,0 +1,137 @@
+"""Training the segmenter on photos with masks or outlines."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lizardseg.compose.extract import Segment, box_of, grabcut, whole_animals
+from lizardseg.config import Config, Settings, Stage, load_config
+from lizardseg.data import augment as aug
+from lizardseg.data.cache import Cache
+from lizardseg.data.pieces import Piece, cut_pieces
+from lizardseg.data.splits import assign_folds
+from lizardseg.data.targets import mask_table
+from lizardseg.errors import LabelError
+from lizardseg.files import PathLike, write_json
+from lizardseg.imagery import Window, read_picture
+from lizardseg.labels import LabelledImage, rasterise, read_labels
+from lizardseg.models.encoder import encoder_weights
+from lizardseg.models.folder import FORMAT_VERSION
+from lizardseg.predict.segmenting import MARGIN, Segmenter
+from lizardseg.training import backend
+from lizardseg.training.workshop import check_model_out, deadline_of, workshop
+
+WHOLE_SHARE = 0.25  # samples that show the whole photo, for when there is no box
+MAX_SCORED = 40
+_DEFAULTS = {
+    "data": {"crop_px": 160, "batch_size": 8},
+    "augment": {"rotation_deg": 120, "shear_deg": 10, "flip_vertical": False, "desaturation": 0.8, "colour_cast": 0.15},
+    "stages": [{"name": "segmenting", "dropout": 0.1, "weight_decay": 0.05, "epochs": 16, "repeats": 120}],
+}
+
+
+def train_segmenter(
+    photos: PathLike,
+    out: PathLike,
+    *,
+    config: Config | PathLike | None = None,
+    settings: Settings = (),
+    minutes: float | None = None,
+    encoder: PathLike | None = None,
+) -> dict[str, Any]:
+    """Train DeepLabv3+ into the new folder `out`, and return its scores on the fifth of the photos held out."""
+    started, out = time.monotonic(), Path(out)
+    deadline = deadline_of(started, minutes)
+    check_model_out(out)
+    chosen = load_config(config, settings, _DEFAULTS, **{"second_look.encoder": encoder and str(encoder)})
+    images = [i for i in read_labels(photos).images if any(note.kind == "outline" for note in i.annotations)]
+    if not images:
+        raise LabelError(f"{photos}: has no masks or outlines, which a segmenter needs to learn from")
+    folds = assign_folds([i.group or str(i.path) for i in images], [1] * len(images), 5, chosen.seed, "photo")
+    train, held = ([i for i, fold in zip(images, folds, strict=True) if (fold == 0) == side] for side in (False, True))
+    paused = time.monotonic()
+    weights = encoder_weights(chosen.second_look.encoder)
+    paused = time.monotonic() - paused
+
+    side = chosen.data.crop_px
+    scales = [min(2 * side / max(image.width, image.height), 1) for image in train]
+    sizes = [(max(round(i.width * s), 1), max(round(i.height * s), 1)) for i, s in zip(train, scales, strict=True)]
+    pieces = cut_pieces(train, sizes, 1, 2 * side, groups_needed=1)
+    classes = sorted({note.label for image in train for note in image.annotations})
+    cache = Cache(pieces, train, classes, 1, folder=chosen.data.cache_dir)
+    with closing(cache), workshop(out, (chosen, minutes, cache.key), started) as (folder, spent):
+        chosen = backend.start(chosen)
+        import keras
+
+        from lizardseg.models.deeplab import build_deeplab
+        from lizardseg.models.losses import LOSSES
+        from lizardseg.models.onnx_graph import write_onnx
+        from lizardseg.training.stages import Lesson, planned_steps, train_stages
+
+        def batch(rng: np.random.Generator, _: Stage, __: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            drawn = [
+                _sample(rng, cache, pieces[rng.integers(len(pieces))], chosen) for _ in range(chosen.data.batch_size)
+            ]
+            return np.stack([rgb for rgb, _ in drawn]), {"mask": mask_table(1, True)[np.stack([k for _, k in drawn])]}
+
+        keras.utils.set_random_seed(chosen.seed)
+        network = build_deeplab(weights, chosen.second_look.filters)
+        steps = [planned_steps(stage, stage.steps, len(pieces) / chosen.data.batch_size) for stage in chosen.stages]
+        lesson = Lesson(
+            "segmenter", LOSSES, batch, steps, [chosen.seed], np.empty(0), None, bool(chosen.mixed_precision)
+        )
+        until = deadline and deadline + paused - spent - 3 - 0.35 * len(held[:MAX_SCORED])
+        outcome = train_stages(network, lesson, chosen.stages, folder / "segmenter.npz", until)
+        network.save(out / "segmenter.keras")
+        write_onnx(network, out / "segmenter.onnx")
+        scores = _scores(held[:MAX_SCORED], Segmenter(out, side))
+        taken = {f"stages.{i}.steps": outcome.steps(i) for i in range(len(chosen.stages))}
+        stored = load_config(chosen, taken).model_dump(mode="json")
+        write_json(
+            out / "model.json",
+            {
+                "format_version": FORMAT_VERSION,
+                "kind": "segmenter",
+                "side_px": side,
+                "config": stored,
+                "validation": scores,
+            },
+        )
+    return scores
+
+
+def _sample(rng: np.random.Generator, cache: Cache, piece: Piece, config: Config) -> tuple[np.ndarray, np.ndarray]:
+    """A turned photo, or one animal's box in it, stretched to a square as the segmenter will see it."""
+    side, size = config.data.crop_px, np.array([piece.truth.width, piece.truth.height])
+    linear = aug.draw_matrix(rng, config.augment, size / 2, side)[:, :2]
+    if rng.random() < WHOLE_SHARE:
+        extent = np.abs(np.linalg.inv(linear)) ** 2 @ size**2
+        middle, span = np.linalg.solve(linear, size * rng.uniform(0.4, 0.6, 2)), np.sqrt(extent) * rng.uniform(0.9, 1.3)
+    else:
+        areas = np.ptp(piece.hulls, axis=1).prod(1).astype(float) + 1
+        turned = np.linalg.solve(linear, piece.hulls[rng.choice(len(areas), p=areas / areas.sum())].T)
+        span = np.ptp(turned, axis=1) + 1
+        middle = turned.min(1) + span * rng.uniform(0.48, 0.52, 2)
+        span *= (1 + 2 * MARGIN) * rng.uniform(0.95, 1.1, 2)
+    matrix = np.column_stack([linear * span / side, linear @ (middle - span / 2)])
+    whole, (rgb, kinds) = Window(0, 0, *size), cache.read(piece)
+    kinds = np.zeros(rgb.shape[:2], np.uint8) if kinds is None else kinds
+    rgb, kinds = (aug.warp(part, whole, matrix, side, config.augment.fill) for part in (rgb, kinds))
+    return aug.relight(rng, rgb[..., rng.permutation(3)] if rng.random() < 0.3 else rgb, config.augment), kinds
+
+
+def _scores(images: Sequence[LabelledImage], segmenter: Segment) -> dict[str, Any]:
+    """The mean Jaccard over photos: in each animal's box, by GrabCut in the same boxes, and with no box."""
+    rows = []
+    for image in images:
+        rgb, whole = read_picture(image.path), Window(0, 0, image.width, image.height)
+        animals = [(note.shape, box_of(note, image)) for note in whole_animals(image)]
+        truth = rasterise([shape for shape, _ in animals], whole) > 0
+        masks = [np.any([method(rgb, box) for _, box in animals], axis=0) for method in (segmenter, grabcut)]
+        rows.append([(mask & truth).sum() / max((mask | truth).sum(), 1) for mask in (*masks, segmenter(rgb, None))])
+    names = ("jaccard", "grabcut_jaccard", "jaccard_without_boxes")
+    return {"photos": len(rows), **dict(zip(names, np.mean(rows, axis=0).round(4).tolist(), strict=True))}

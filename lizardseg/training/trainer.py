@@ -1,0 +1,162 @@
+"""`train`: labelled images, or photos and empty ground, to a model folder."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lizardseg.compose.cutouts import Cutout
+from lizardseg.compose.extract import UNNAMED, gather_cutouts, render_cutouts
+from lizardseg.config import Config, Settings, load_config
+from lizardseg.errors import ConfigError, ImageError
+from lizardseg.files import PathLike
+from lizardseg.imagery import Raster, find_images
+from lizardseg.labels import LabelledImage, read_labels
+from lizardseg.models.encoder import encoder_weights
+from lizardseg.models.folder import Model, load_model, save_model
+from lizardseg.training import backend
+from lizardseg.training.corpus import build_corpus, resolve_gsd
+from lizardseg.training.tuning import Tuner, expected_density
+from lizardseg.training.workshop import check_model_out, deadline_of, workshop
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    labels: PathLike | Sequence[PathLike] = (),
+    out: PathLike | None = None,
+    *,
+    valid: PathLike | None = None,
+    images: PathLike | None = None,
+    photos: PathLike | None = None,
+    animal: str | None = None,
+    ground: PathLike | None = None,
+    length_px: tuple[float, float] | None = None,
+    length_cm: tuple[float, float] | None = None,
+    expected_per_ha: float | None = None,
+    preset: str | None = None,
+    config: Config | PathLike | None = None,
+    settings: Settings = (),
+    minutes: float | None = None,
+    folds: int | None = None,
+    gsd_mm: float | None = None,
+    encoder: PathLike | None = None,
+    init: PathLike | Model | None = None,
+    bands: Sequence[int] | None = None,
+) -> Model:
+    """Train a model into the new folder `out`, or resume one that was killed there. The options are the command's.
+
+    `settings` are the `--set` values, as `key=value` strings or a mapping. Raises a LizardsegError for bad input.
+    """
+    started = time.monotonic()
+    sources = [labels] if isinstance(labels, str | os.PathLike) else list(labels)
+    if out is None:
+        raise ConfigError("give `out`, the folder for the new model")
+    deadline = deadline_of(started, minutes)
+    if not (sources or photos or animal):
+        raise ConfigError("give LABELS to train on, or --photos DIR or --animal lizard with --ground DIR")
+    if (photos or animal) and not ground:
+        raise ConfigError("--photos and --animal need --ground DIR: animal-free pictures of the survey's ground")
+    out, parent = Path(out), load_model(init) if init else None
+    check_model_out(out)
+    options: dict[str, Any] = {
+        "preset": preset,
+        "folds": 1 if valid and folds is None else folds,
+        "gsd_mm": gsd_mm,
+        "compose.length_px": length_px,
+        "validation.expected_per_ha": expected_per_ha,
+        "second_look.encoder": encoder and os.fspath(encoder),
+    }
+    chosen = load_config(config, settings, inherited=_architecture(parent), **options)
+
+    labelled = [image for source in sources for image in _read(source, images, bands)]
+    held = list(_read(valid, images, bands)) if valid else []
+    bare = [_unlabelled(path, bands) for path in find_images([ground])] if ground else []
+    resolution = resolve_gsd([*labelled, *held, *bare], chosen, parent, bands)
+    cutouts: list[Cutout] = []
+    if photos or animal:
+        chosen = _with_lengths(chosen, length_cm, length_px, resolution[0])
+        longest = (chosen.compose.length_px or (0, 0))[1]
+        for image, size in zip(bare, resolution[1][-len(bare) :], strict=True):
+            if min(size) < longest:
+                raise ImageError(
+                    f"{image.path}: at {size[0]}×{size[1]} px it is smaller than an animal of {longest:g} px; "
+                    "use larger ground or check the lengths"
+                )
+        cutouts += gather_cutouts(photos, longest=round(3 * longest)) if photos else []
+        cutouts += render_cutouts(animal, chosen.compose.rendered, chosen.seed) if animal else []
+    labelled, held, cutouts = _one_name(labelled, held, cutouts)
+    density = expected_density(chosen, resolution[0], sparse=bool(cutouts) and not valid)
+
+    paused = time.monotonic()
+    source = chosen.second_look.encoder if chosen.second_look.enabled else None
+    weights = {} if source and parent and "second" in parent.precision else encoder_weights(source)
+    paused = time.monotonic() - paused  # a download is outside the budget
+    corpus = build_corpus(labelled, held, bare, cutouts, resolution, chosen, parent, bands)
+    pasted = [(c.label, hashlib.sha256(c.rgba.tobytes()).hexdigest()) for c in cutouts]
+    identity = (chosen, minutes, corpus.cache.key, pasted, parent and parent.fingerprint())
+    with closing(corpus.cache), workshop(out, identity, started) as (folder, spent):
+        chosen = backend.start(chosen)
+        from lizardseg.training.fitting import Fitter, deliver
+
+        fitter = Fitter(corpus, chosen, Tuner(chosen, corpus.length_px, density), weights, parent, folder)
+        model = deliver(fitter.fit(deadline and deadline + paused - spent), fitter.history, out)
+        (out / "config.yaml").write_text(
+            yaml.safe_dump(model.config, sort_keys=False, default_flow_style=None), encoding="utf-8"
+        )
+        save_model(model)
+    return model
+
+
+def _one_name(
+    labelled: Sequence[LabelledImage], held: Sequence[LabelledImage], cutouts: Sequence[Cutout]
+) -> tuple[list[LabelledImage], list[LabelledImage], list[Cutout]]:
+    """Masks and bare cut-outs name no class. Where everything else names one, they are that animal too."""
+    names = {note.label for image in (*labelled, *held) for note in image.annotations} | {c.label for c in cutouts}
+    if len(names) != 2 or UNNAMED not in names:
+        return list(labelled), list(held), list(cutouts)
+    (name,) = names - {UNNAMED}
+    own, valid = (
+        [replace(image, annotations=tuple(replace(note, label=name) for note in image.annotations)) for image in images]
+        for images in (labelled, held)
+    )
+    return own, valid, [replace(cutout, label=name) for cutout in cutouts]
+
+
+def _architecture(parent: Model | None) -> dict[str, object]:
+    """The settings that a fine-tuned model shares with its parent."""
+    if parent is None:
+        return {}
+    second = {key: parent.config["second_look"][key] for key in ("enabled", "encoder", "filters")}
+    return {"preset": parent.config["preset"], "model": parent.config["model"], "second_look": second}
+
+
+def _read(source: PathLike, images: PathLike | None, bands: Sequence[int] | None) -> tuple[LabelledImage, ...]:
+    labels = read_labels(source, images, bands)
+    for note in labels.notes:
+        log.warning("%s", note)
+    return labels.images
+
+
+def _unlabelled(path: Path, bands: Sequence[int] | None) -> LabelledImage:
+    with Raster(path, bands) as raster:
+        return LabelledImage(path, raster.width, raster.height)
+
+
+def _with_lengths(
+    config: Config, length_cm: tuple[float, float] | None, length_px: tuple[float, float] | None, gsd_m: float | None
+) -> Config:
+    if length_cm and (length_px or not gsd_m):
+        raise ConfigError("--length-cm replaces --length-px, and needs --gsd-mm or georeferenced ground")
+    if length_cm and gsd_m:
+        return load_config(config, {"compose.length_px": [round(cm / 100 / gsd_m, 1) for cm in length_cm]})
+    if not config.compose.length_px:
+        raise ConfigError("say how long the animals are in the survey: --length-px MIN MAX or --length-cm MIN MAX")
+    return config

@@ -1,0 +1,137 @@
+import json
+
+import keras
+import numpy as np
+import pytest
+
+import lizardseg
+from lizardseg.errors import ModelError, OutputError
+from lizardseg.imagery import write_picture
+from lizardseg.training import stages
+from tests.discs import ONE_LOOK, TINY, disc_scene
+
+
+def weights(model, look="first"):
+    return np.concatenate([w.ravel() for w in keras.saving.load_model(model.folder / f"{look}.keras").get_weights()])
+
+
+def test_a_model_learns_to_count_each_class(trained, disc_labels):
+    scores = lizardseg.evaluate(disc_labels, trained.folder)
+    assert scores["f1"] > 0.97
+    assert scores["jaccard"] > 0.75
+    assert all(abs(row["animals"] - row["detections"]) <= 1 for row in scores["classes"].values())
+    stored = json.loads((trained.folder / "model.json").read_text())
+    assert (stored["format_version"], stored["classes"], stored["gsd_m"]) == (1, ["lizard", "skink"], 0.002)
+    assert stored["validation"]["threshold"] == stored["threshold"]
+    assert not (trained.folder / ".training").exists()
+
+
+def test_a_budgeted_run_is_repeated_exactly_from_its_config_even_when_killed(disc_labels, tmp_path, monkeypatch):
+    settings = {**TINY, "predict.precision": "f32", "compose.own_outlines": True, "stages.*.dropout": 0.1}
+    first = lizardseg.train(disc_labels, tmp_path / "a", settings=settings, minutes=0.1)
+    assert [len(stage["second_steps"]) for stage in first.config["stages"]] == [1, 3]
+    batches, epochs = stages._batches, []
+
+    def dying(lesson, *rest):
+        epochs.append(lesson.name)
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+        return batches(lesson, *rest)
+
+    monkeypatch.setattr(stages, "_batches", dying)
+    with pytest.raises(KeyboardInterrupt):
+        lizardseg.train(disc_labels, tmp_path / "b", config=tmp_path / "a" / "config.yaml")
+    with pytest.raises(OutputError, match="unfinished training"):
+        lizardseg.train(disc_labels, tmp_path / "b", settings=ONE_LOOK)
+    again = lizardseg.train(disc_labels, tmp_path / "b", config=tmp_path / "a" / "config.yaml")
+    assert len(epochs) == 8 + 1  # only the interrupted epoch was begun twice
+    for look in ("first", "second"):
+        np.testing.assert_array_equal(weights(again, look), weights(first, look))
+    assert again.threshold == first.threshold
+
+
+def test_epochs_share_the_time_that_is_left(tmp_path, monkeypatch):
+    clock = [1000.0]
+    monkeypatch.setattr(stages, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    step = keras.Model.train_on_batch
+
+    def slowing(*args, **options):
+        clock[0] += 1 if clock[0] < 1010 else 2
+        return step(*args, **options)
+
+    monkeypatch.setattr(keras.Model, "train_on_batch", slowing)
+    picture = keras.Input((1,))
+    network = keras.Model(picture, {"y": keras.layers.Dense(1)(picture)})
+    lesson = stages.Lesson(
+        "line", {"y": "mse"}, lambda *_: (np.ones((2, 1)), {"y": np.ones((2, 1))}), [], [0], np.empty(0)
+    )
+    outcome = stages.train_stages(network, lesson, [stages.Stage(name="s", epochs=3)], tmp_path / "c.npz", 1030)
+    assert (outcome.steps(0), clock[0]) == ((10, 5, 5), 1030)
+
+
+def test_the_paper_preset_is_cross_validated_and_refitted(disc_labels, tmp_path):
+    one_stage = [{"name": "only", "learning_rate": 0.01, "positive_share": 0.8, "epochs": 1, "steps": 120}]
+    settings = {**ONE_LOOK, "model.levels": 2, "stages": one_stage}
+    model = lizardseg.train(disc_labels, tmp_path, preset="paper", folds=2, settings=settings)
+    f1 = model.validation["folds"]["f1"]
+    assert f1["mean"] == pytest.approx(np.mean(f1["each"]), abs=1e-3)
+    assert len(f1["each"]) == 2
+    assert [line.split(",")[0] for line in (tmp_path / "history.csv").read_text().split()[1:]] == [
+        "fold-1",
+        "fold-2",
+        "refit",
+    ]
+    assert lizardseg.evaluate(disc_labels, model)["f1"] > 0.9
+
+
+def test_fine_tuning_on_points_starts_from_the_parent(trained, tmp_path):
+    rng, rows = np.random.default_rng(3), ["image,x,y,label"]
+    for number in range(5):
+        rgb, discs = disc_scene(rng, 160, 160, 4)
+        write_picture(tmp_path / "points" / f"{number}.png", rgb)
+        rows += [
+            f"{number}.png,{shape.centroid.x},{shape.centroid.y},{['lizard', 'skink'][kind]}" for kind, shape in discs
+        ]
+    (tmp_path / "points" / "points.csv").write_text("\n".join(rows))
+    settings = {"data.crop_px": 64, "stages": [{"name": "touch", "epochs": 1, "steps": 2}], "predict.precision": "f32"}
+    model = lizardseg.train(tmp_path / "points", tmp_path / "child", init=trained.folder, settings=settings)
+    assert (model.gsd_m, model.length_px) == (trained.gsd_m, trained.length_px)
+    assert lizardseg.evaluate(tmp_path / "points", model)["f1"] > 0.95
+    with pytest.raises(ModelError, match="same preset and widths"):
+        lizardseg.train(
+            tmp_path / "points", tmp_path / "other", init=trained, settings={**settings, "model.filters": 4}
+        )
+
+
+def test_photos_and_ground_alone_train_a_counter(disc_labels, tmp_path):
+    rng = np.random.default_rng(0)
+    for number in range(5):
+        write_picture(tmp_path / "ground" / f"{number}.png", disc_scene(rng, 192, 192, 0)[0])
+    lizardseg.extract(disc_labels, tmp_path / "cutouts")
+    gentle = {"compose.recolour": 0, "compose.tone_match": 0, "compose.clutter": 0, "validation.composites": 40}
+    model = lizardseg.train(
+        out=tmp_path / "model",
+        photos=tmp_path / "cutouts",
+        ground=tmp_path / "ground",
+        length_cm=(3.2, 4.8),
+        gsd_mm=2,
+        expected_per_ha=500,
+        settings={**ONE_LOOK, **gentle, "stages.*.steps": 50},
+    )
+    assert model.config["compose"]["length_px"] == [16, 24]
+    assert model.validation["composited"]
+    assert model.validation["expected_per_100_megapixels"] == pytest.approx(20)
+    assert model.validation["false_per_ha"] == pytest.approx(25 * model.validation["false_per_100_megapixels"], abs=0.1)
+    assert lizardseg.evaluate(disc_labels, model)["f1"] > 0.85
+
+
+def test_a_segmenter_learns_to_cut_animals_from_boxes(disc_labels, tmp_path):
+    settings = {"second_look.filters": 8, "data.crop_px": 32, "stages.0.epochs": 2, "stages.0.steps": 60}
+    scores = lizardseg.train_segmenter(disc_labels, tmp_path / "s", encoder="none", settings=settings)
+    assert min(scores["jaccard"], scores["grabcut_jaccard"]) > 0.8
+    coco = json.loads((disc_labels / "labels.json").read_text())
+    for note in coco["annotations"]:
+        del note["segmentation"]
+    (tmp_path / "boxes.json").write_text(json.dumps(coco))
+    files = lizardseg.extract(tmp_path / "boxes.json", tmp_path / "cut", segmenter=tmp_path / "s", images=disc_labels)
+    assert len(files) == 50
