@@ -9,7 +9,23 @@ from typing import TYPE_CHECKING, Any
 from lizardseg.errors import LizardsegError
 
 if TYPE_CHECKING:
-    pass
+    from lizardseg.compose.scenes import append as append
+    from lizardseg.config import Config as Config
+    from lizardseg.demo_survey import demo as demo
+    from lizardseg.labels import read_labels as read_labels
+    from lizardseg.models.folder import export as export
+    from lizardseg.models.folder import load_model as load_model
+    from lizardseg.predict.evaluation import evaluate as evaluate
+    from lizardseg.survey.counting import count as count
+    from lizardseg.survey.estimation import estimate as estimate
+    from lizardseg.survey.inspection import inspect as inspect
+    from lizardseg.survey.reporting import report as report
+    from lizardseg.survey.results import load_results as load_results
+    from lizardseg.survey.reviewing import review as review
+    from lizardseg.survey.visits import visits as visits
+    from lizardseg.training.extraction import extract as extract
+    from lizardseg.training.segmenter import train_segmenter as train_segmenter
+    from lizardseg.training.trainer import train as train
 
 __version__ = "0.1.0"
 
@@ -30,6 +46,7 @@ _HOMES = {
     "review": "survey.reviewing",
     "train": "training.trainer",
     "train_segmenter": "training.segmenter",
+    "visits": "survey.visits",
 }
 __all__ = ["LizardsegError", *_HOMES]
 

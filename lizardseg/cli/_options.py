@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +9,8 @@ import typer
 from lizardseg.errors import ConfigError
 
 Bands = Annotated[str | None, typer.Option(metavar="R,G,B", help="The numbers of the colour bands.")]
+Images = Annotated[Path | None, typer.Option(metavar="DIR", help="The images, if they are not beside the labels.")]
+Gsd = Annotated[float | None, typer.Option(metavar="N", help="The ground size of a pixel. Default: georeferencing.")]
 
 
 def parse_bands(text: str | None) -> list[int] | None:

@@ -1,13 +1,14 @@
 """`lizardseg count`."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import lizardseg
-from lizardseg.errors import ConfigError, ImageError
+from lizardseg.cli._options import Bands, Gsd, parse_bands
+from lizardseg.cli.report import HabitatField, HabitatFile, Overlays
+from lizardseg.errors import ImageError
 
 if TYPE_CHECKING:
     from lizardseg.survey.results import Results
@@ -20,21 +21,15 @@ def command(
     threshold: Annotated[
         float | None, typer.Option(metavar="T", help="The least score that counts. Default: the model's.")
     ] = None,
-    gsd_mm: Annotated[
-        float | None, typer.Option(metavar="N", help="The ground size of a pixel. Default: from georeferencing.")
-    ] = None,
+    gsd_mm: Gsd = None,
     exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Make 32 passes over every pixel.")] = False,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Start a local Dask cluster.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Dask cluster.")] = None,
-    bands: Annotated[str | None, typer.Option(metavar="R,G,B", help="The numbers of the colour bands.")] = None,
+    bands: Bands = None,
     area: Annotated[Path | None, typer.Option(metavar="FILE", help="Count only inside these polygons.")] = None,
-    habitats: Annotated[Path | None, typer.Option(metavar="FILE", help="Habitat polygons in any CRS.")] = None,
-    habitat_field: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The field that names the habitats, if it is not obvious.")
-    ] = None,
-    overlays: Annotated[
-        bool, typer.Option("--overlays", help="Also write pictures with boxes, blue to red by probability.")
-    ] = False,
+    habitats: HabitatFile = None,
+    habitat_field: HabitatField = None,
+    overlays: Overlays = False,
     probability: Annotated[
         bool, typer.Option("--probability", help="Also write a probability GeoTIFF for each input.")
     ] = False,
@@ -42,8 +37,6 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print summary.json and nothing else.")] = False,
 ) -> None:
     """Find and count the animals in mosaics and photos."""
-    if bands is not None and not re.fullmatch(r"\s*\d+([,\s]+\d+){2}\s*", bands):
-        raise ConfigError(f"--bands must be three band numbers such as 3,2,1, not {bands!r}")
     results = lizardseg.count(
         inputs,
         model,
@@ -53,7 +46,7 @@ def command(
         exhaustive=exhaustive,
         workers=workers,
         scheduler=scheduler,
-        bands=[int(number) for number in re.findall(r"\d+", bands or "")] or None,
+        bands=parse_bands(bands),
         area=area,
         habitats=habitats,
         habitat_field=habitat_field,

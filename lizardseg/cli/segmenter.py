@@ -1,0 +1,30 @@
+"""`lizardseg segmenter train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import lizardseg
+from lizardseg.cli._training import ConfigFile, Encoder, Minutes, ModelOut, Settings
+
+command = typer.Typer(help="The DeepLabv3+ network that `extract` can use.", rich_markup_mode=None)
+
+
+@command.command()
+def train(
+    photos: Annotated[Path, typer.Argument(help="Photos with masks or outlines.")],
+    out: ModelOut,
+    minutes: Minutes = None,
+    encoder: Encoder = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
+    """Train a segmenter."""
+    scores = lizardseg.train_segmenter(
+        photos, out, config=config, settings=settings or (), minutes=minutes, encoder=encoder
+    )
+    typer.echo(
+        f"Saved the segmenter to {out}. Jaccard on {scores['photos']} held-out photos: {scores['jaccard']:.3f} within "
+        f"boxes (GrabCut: {scores['grabcut_jaccard']:.3f}), {scores['jaccard_without_boxes']:.3f} without."
+    )
