@@ -40,7 +40,7 @@ def test_a_saved_config_reads_back_the_same(tmp_path, preset, encoding):
         ("model.filters=many", "model.filters: .*got 'many'"),
         ("augment.zoom=.nan", "augment.zoom"),
         ("stages.7.epochs=1", "no entry '7'"),
-        ("stages.0.steps=[1, 2]", "2 step counts"),
+        ("stages.0.steps=[1, 2, 3]", "3 step counts"),
         ("stages=[]", "stages"),
         ("compose.length_px=[96, 48]", "MIN <= MAX"),
         ("seed", "KEY=VALUE"),

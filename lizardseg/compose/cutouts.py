@@ -25,7 +25,7 @@ class Cutout:
     def file_name(self) -> str:
         """`class--photo--x-y.png`, from which `parse_name` recovers the class and the photo."""
         label, photo = (
-            re.sub(r"[^\w -]|--", lambda bad: quote(bad[0], "").replace("-", "%2D").replace(".", "%2E"), part)
+            re.sub(r"[^\w -]|--|^-|-$", lambda bad: quote(bad[0], "").replace("-", "%2D").replace(".", "%2E"), part)
             for part in (self.label, Path(self.source).stem)
         )
         return f"{label}--{photo}--{self.corner[0]}-{self.corner[1]}.png"

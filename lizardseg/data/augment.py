@@ -36,14 +36,8 @@ def footprint(matrix: np.ndarray, side: int) -> Window:
     return Window(math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)).grown(1)
 
 
-def needed(area: Window, width: int, height: int) -> Window:
-    """The part of an image that holds every pixel of `area`, reflected ones included."""
-    x0, y0 = min(area.x0, 2 * width - area.x1), min(area.y0, 2 * height - area.y1)
-    return Window(x0, y0, max(area.x1, -area.x0), max(area.y1, -area.y0)).clipped(width, height)
-
-
 def warp(part: np.ndarray, window: Window, matrix: np.ndarray, side: int, fill: str) -> np.ndarray:
-    """Sample `part`, the `needed` window of an image: smoothly for RGB, and by the nearest pixel for a 2-D map."""
+    """Sample `part`, the folded footprint in an image: smoothly for RGB, and by the nearest pixel for a 2-D map."""
     # OpenCV puts whole numbers at pixel centres, and we put them at corners.
     shifted = np.column_stack([matrix[:, :2], matrix @ (0.5, 0.5, 1) - 0.5 - window[:2]])
     smooth = cv2.INTER_LINEAR if part.ndim == 3 else cv2.INTER_NEAREST

@@ -112,7 +112,7 @@ class Generator:
         piece, fill = self.pieces[number], self._augment.fill
         size = (piece.truth.width, piece.truth.height)
         matrix = aug.draw_matrix(rng, self._augment, centre, side)
-        window = aug.needed(aug.footprint(matrix, side), *size)
+        window = aug.footprint(matrix, side).folded(*size)
         rgb, kinds = self.cache.read(piece, window)
         reach = np.array(window.grown(int(self._radius) + 1))
         near = ((self._centres[number] >= reach[:2]) & (self._centres[number] <= reach[2:])).all(1)

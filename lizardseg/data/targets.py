@@ -28,6 +28,8 @@ def centre_targets(boxes: np.ndarray, labels: np.ndarray, kinds: np.ndarray, str
         sizes, axis = np.maximum(boxes[:, 2:] - boxes[:, :2], 2), (np.arange(cells) + 0.5) * stride
         spread = np.maximum(SPREAD * (0.7 * sizes + 0.3 * sizes.mean(1, keepdims=True)), 0.6 * stride)
         bells = np.exp(-0.5 * ((axis - ((boxes[:, :2] + boxes[:, 2:]) / 2)[..., None]) / spread[..., None]) ** 2)
+        # The cell nearest to a centre is fully hot, or a small animal's score would depend on where it met the grid.
+        bells /= np.maximum(bells.max(2), np.exp(-0.5 * (stride / 2 / spread) ** 2))[..., None]
         heats = bells[:, 1, :, None] * bells[:, 0, None, :]
         target[..., 0] = np.minimum(PLATEAU * heats.max(0), 1)
         target[..., 1:] = np.hstack([np.log(sizes / SIZE_UNIT_PX), np.eye(classes)[labels]])[heats.argmax(0)]

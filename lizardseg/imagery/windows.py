@@ -32,6 +32,11 @@ class Window(NamedTuple):
     def moved(self, dx: int, dy: int) -> "Window":
         return Window(self.x0 + dx, self.y0 + dy, self.x1 + dx, self.y1 + dy)
 
+    def folded(self, width: int, height: int) -> "Window":
+        """The part of an image that holds every pixel of this window, if the image is mirrored at its edges."""
+        x0, y0 = min(self.x0, 2 * width - self.x1), min(self.y0, 2 * height - self.y1)
+        return Window(x0, y0, max(self.x1, -self.x0), max(self.y1, -self.y0)).clipped(width, height)
+
     def clipped(self, width: int, height: int) -> "Window":
         return Window(max(self.x0, 0), max(self.y0, 0), min(self.x1, width), min(self.y1, height))
 

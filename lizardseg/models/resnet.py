@@ -13,9 +13,9 @@ FROZEN_STAGES = 1  # with the stem: their edges and textures serve as they are, 
 
 
 def resnet(picture: Tensor, weights: Weights | None, filters: int = 64, stages: int = 3) -> list[Tensor]:
-    """Features at strides 2, 4, 8 and so on: the stem's, then each stage's. `filters` applies without `weights`.
+    """Features at strides 2, 4, 8, 16 and, by dilation, 16 again: the stem's, then each stage's.
 
-    Empty `weights` give the pretrained layout, for a network that will take its weights from another.
+    `filters` applies without `weights`. Empty `weights` give the pretrained layout, for fine-tuning.
     """
     filters = filters if weights is None else 64
 
@@ -28,7 +28,8 @@ def resnet(picture: Tensor, weights: Weights | None, filters: int = 64, stages: 
             "trainable": not frozen,
             "kernel_initializer": "zeros" if weights else "he_normal",
         }
-        layer = layers.Conv2D(width, kernel, stride, "valid" if stride > 1 else "same", **options)
+        rate = 2 if stage == 4 and kernel > 1 and name != "layer4.0.conv1" else 1
+        layer = layers.Conv2D(width, kernel, stride, "valid" if stride > 1 else "same", dilation_rate=rate, **options)
         x = layer(x)
         if not weights:
             return x if frozen else batch_norm(x, EPSILON)
@@ -52,10 +53,10 @@ def resnet(picture: Tensor, weights: Weights | None, filters: int = 64, stages: 
     for stage in range(1, stages + 1):
         width = filters << (stage - 1)
         for block in (0, 1):
-            name, stride = f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1
+            name, stride = f"layer{stage}.{block}", 2 if stage in (2, 3) and block == 0 else 1
             y = layers.ReLU()(conv(x, f"{name}.conv1", f"{name}.bn1", width, 3, stride, stage))
             y = conv(y, f"{name}.conv2", f"{name}.bn2", width, 3, 1, stage)
-            if stride > 1:
+            if stage > 1 and block == 0:
                 x = conv(x, f"{name}.downsample.0", f"{name}.downsample.1", width, 1, stride, stage)
             x = layers.ReLU()(layers.Add()([x, y]))
         features.append(x)

@@ -13,13 +13,12 @@ VIEWS = [(t, v, h) for t in (False, True) for v in (False, True) for h in (False
 
 
 def cut(rgb: np.ndarray, window: Window) -> np.ndarray:
-    """The pixels of a window that touches the image, mirrored where it reaches outside, as in training."""
-    inner = window.clipped(rgb.shape[1], rgb.shape[0])
-    if inner == window:
+    """The pixels of a window, mirrored where it reaches outside the image, as in training."""
+    source = window.folded(rgb.shape[1], rgb.shape[0])
+    if source == window:
         return rgb[window.slices]
-    borders = (inner.y0 - window.y0, window.y1 - inner.y1, inner.x0 - window.x0, window.x1 - inner.x1)
-    # Mirroring needs as many real pixels as it invents.
-    source = inner.grown(max(borders)).clipped(rgb.shape[1], rgb.shape[0])
+    gaps = (source.y0 - window.y0, window.y1 - source.y1, source.x0 - window.x0, window.x1 - source.x1)
+    borders = [max(gap, 0) for gap in gaps]
     padded = cv2.copyMakeBorder(rgb[source.slices], *borders, cv2.BORDER_REFLECT)
     return padded[window.moved(borders[2] - source.x0, borders[0] - source.y0).slices]
 

@@ -11,7 +11,7 @@ from lizardseg.errors import ModelError
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.models.folder import Model
 from lizardseg.predict.objects import Detection
-from lizardseg.predict.search import Searcher
+from lizardseg.predict.search import Searcher, margin_px
 
 if TYPE_CHECKING:
     from lizardseg.labels import LabelledImage
@@ -75,7 +75,7 @@ def _cuts(length: int, most: int, model: Model) -> list[tuple[int, int]]:
     """Spans of about equal length. With its margin, each starts at the start of a file's tile where it can."""
     parts = math.ceil(length / most)
     unit = 512 if most >= 2048 else 16
-    lead = math.ceil(model.window_px / 32) * 16
+    lead = margin_px(model)
     edges = [0, *(round(i * length / parts / unit) * unit + lead for i in range(1, parts)), length]
     edges = sorted({min(edge, length) for edge in edges})
     return list(itertools.pairwise(edges))
@@ -83,7 +83,7 @@ def _cuts(length: int, most: int, model: Model) -> list[tuple[int, int]]:
 
 def search_block(searcher: Searcher, raster: Raster, block: Block, probability: bool = False) -> BlockResult:
     """Read and search one block. Pass all of an image's detections through `objects.distinct` to settle the seams."""
-    window = block.core.grown(searcher.margin_px).clipped(*block.size)
+    window = block.core.grown(margin_px(searcher.model)).clipped(*block.size)
     source = block.in_source(raster.width, raster.height, window)
     rgb, valid = pixels = raster.read(source, (window.width, window.height))
     core = block.core.moved(-window.x0, -window.y0)

@@ -15,9 +15,15 @@ from lizardseg.predict.runtime import Maps, Network, load_network
 
 HALO_PX = 32  # context that a first-look tile gets beyond the part that it answers for
 GRID_PX = 8  # the first look's cell; second-look windows sit on this grid
+SEAM_PX = 16  # how far beyond its edge an area is searched, so that no animal falls between two
 CLOSE_CALL = 0.7  # logits either side of the threshold within which a candidate gets all eight views
 NEAR_MISS = 0.4  # detections are kept for review down to this share of the threshold
 BLEND_TILE_PX = 256
+
+
+def margin_px(model: Model) -> int:
+    """The context that a search needs around its area; a multiple of 16."""
+    return -(-model.window_px // 32) * 16 + SEAM_PX
 
 
 @dataclass(frozen=True)
@@ -54,13 +60,8 @@ class Searcher:
     def _whole(self) -> Network:
         return self._load("first", None, BLEND_TILE_PX)
 
-    @property
-    def margin_px(self) -> int:
-        """The context needed around an area; a multiple of 16."""
-        return -(-max(self.model.window_px // 2, HALO_PX) // 16) * 16
-
     def search(self, pixels: Pixels, area: Window | None = None, probability: bool = False) -> Found:
-        """The animals whose candidates lie in `area` (default: everywhere), which starts on a multiple of 16.
+        """The animals in `area` (default: everywhere), which starts on a multiple of 16.
 
         An animal on the edge of `area` can be found from both sides: pass neighbours' detections through `distinct`.
         """
@@ -75,11 +76,9 @@ class Searcher:
             if valid is not None:
                 places = places[valid[(places[:, 1] + origin[1]).astype(int), (places[:, 0] + origin[0]).astype(int)]]
             found += [d.placed(*origin) for group in self._groups(places) for d in self._decide(part, group, view)]
-        found = [
-            _within(d, width, height)
-            for d in found
-            if -GRID_PX < d.x < width + GRID_PX and -GRID_PX < d.y < height + GRID_PX
-        ]
+        # Further out, what was seen may be the mirror image of the margin.
+        x0, y0, x1, y1 = area.grown(SEAM_PX).overlap(Window(0, 0, width, height).grown(GRID_PX))
+        found = [_within(d, width, height) for d in found if x0 < d.x < x1 and y0 < d.y < y1]
         if valid is not None:
             found = [d for d in found if valid[int(d.y), int(d.x)]]
             picture = None if picture is None else picture * valid
@@ -97,7 +96,7 @@ class Searcher:
         for y in range(area.y0, area.y1, step):
             for x in range(area.x0, area.x1, step):
                 core = Window(x, y, x + step, y + step).clipped(area.x1, area.y1)
-                around = core.grown(max(self.margin_px, BLEND_TILE_PX // 2)).clipped(width, height)
+                around = core.grown(max(self.model.window_px + SEAM_PX, BLEND_TILE_PX // 2)).clipped(width, height)
                 part = pixels.rgb[around.slices]
                 if pixels.valid is not None and not (valid := pixels.valid[around.slices]).all():
                     if not pixels.valid[core.slices].any():
@@ -117,8 +116,8 @@ class Searcher:
         if not self.exhaustive:
             maps = look(self._scan, cut(rgb, seen))
         places = peaks(heat(maps), self._gate, GRID_PX) + np.array([seen.x0, seen.y0, 0])
-        # Two tiles can place one peak a cell apart, each on the other's side, so each also takes the cell beyond.
-        near = core.grown(GRID_PX)
+        # Two tiles can place one peak a cell apart, each on the other's side, so each also looks a little beyond.
+        near = core.grown(SEAM_PX)
         places = places[((places[:, :2] >= near[:2]) & (places[:, :2] < near[2:])).all(1)]
         places[:, :2] = places[:, :2].clip(0, np.array(rgb.shape[1::-1]) - 1)
         return places

@@ -57,7 +57,7 @@ def test_evaluate_prints_one_json_object(trained, disc_labels, capsys):
         ("train {labels} --out {here}", "not an empty folder"),
         ("train {labels} --out {model}", "already holds a model"),
         ("train {labels} --out {here}/m --minutes 0", "--minutes"),
-        ("train {labels} --out {here}/m --minutes soon", "soon"),
+        ("train {labels} --out {here}/m --minutes soon", "--minutes"),
         ("train {labels} --out {here}/m --folds 0", "folds"),
         ("train {labels} --out {here}/m --folds 40 --encoder none", "too few"),
         ("train {labels} --out {here}/m --preset slow", "'fast' or 'paper'"),

@@ -116,7 +116,7 @@ def test_photos_and_ground_alone_train_a_counter(disc_labels, tmp_path):
         length_cm=(3.2, 4.8),
         gsd_mm=2,
         expected_per_ha=500,
-        settings={**ONE_LOOK, **gentle, "stages.*.steps": 50},
+        settings={**ONE_LOOK, **gentle, "stages.*.steps": 90},
     )
     assert model.config["compose"]["length_px"] == [16, 24]
     assert model.validation["composited"]
