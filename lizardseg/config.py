@@ -52,7 +52,7 @@ class Network(Section):
     filters: Width = Field(16, description="Base width.")
     levels: int = Field(4, ge=1, le=4, description="Halvings in the `paper` encoder.")
     dilation_rates: tuple[PositiveInt, ...] = Field((4, 8, 12), description="One bottleneck block for each.")
-    dilated_kernel: Literal[1, 3] = Field(3, description="Kernel of those blocks; at 1, dilation does nothing.")
+    dilated_kernel: Literal[1, 3] = Field(1, description="Their kernel. Only at 3 does dilation widen the view.")
     use_bias: bool = Field(False, description="Bias in the `paper` convolutions.")
     atrous_batch_norm: bool = Field(True, description="Batch norm in the dilated blocks.")
 
@@ -168,6 +168,7 @@ class Predict(Section):
         "close", description="Which candidates get eight-fold averaging; `close` is those near the threshold."
     )
     precision: Precision = Field("int8", description="Coarsest arithmetic to try; it must hold the validation score.")
+    first_weight: float = Field(0.35, ge=0, le=0.9, description="The first look's share of the final score.")
     false_candidates: Positive = Field(5.0, description="False candidates a megapixel that the first look passes on.")
 
 
@@ -210,7 +211,6 @@ class Config(Section):
 
 _PAPER = {
     "folds": 4,
-    "model": {"dilated_kernel": 1},
     "second_look": {"enabled": False},
     "data": {"crop_px": 128, "batch_size": 8},
     "augment": {"sharp_share": 0, "colour_cast": 0},

@@ -48,12 +48,14 @@ def _graph(stride):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
-def make_model(folder, gsd_m=0.002, threshold=0.5, tile_px=1024):
+def make_model(folder, gsd_m=0.002, threshold=0.5, tile_px=1024, first_weight=0):
     """Write the model folder. A full-colour disc scores 0.98, and one of strength 0.5 is a near miss at about 0.38."""
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(_graph(8), folder / "first.onnx")
     onnx.save(_graph(4), folder / "second.onnx")
-    config = load_config(settings={"predict.tile_px": tile_px}).model_dump(mode="json")
+    config = load_config(settings={"predict.tile_px": tile_px, "predict.first_weight": first_weight}).model_dump(
+        mode="json"
+    )
     precision = {"first": "f32", "second": "f32"}
     model = Model(folder, tuple(COLOURS), threshold, 0.1, gsd_m, 2.0 * RADIUS, 64, True, precision, config, {"f1": 1.0})
     save_model(model)

@@ -13,7 +13,7 @@ from lizardseg.compose.cutouts import Cutout, level
 from lizardseg.config import Compose
 from lizardseg.imagery import Window
 
-CLUTTER_SPRITES = 600
+CLUTTER_SPRITES = 1200
 Place = tuple[float, float]
 
 
@@ -67,7 +67,8 @@ class Compositor:
         self._clutter: list[np.ndarray] = []
         if config.mode == "realistic" and config.clutter:
             rng = np.random.default_rng([seed, len(cutouts)])
-            self._clutter = [render_clutter(rng, 128) for _ in range(min(CLUTTER_SPRITES, 20 * len(cutouts)))]
+            makers = (render_clutter, render_clutter, blend.junk)
+            self._clutter = [makers[i % 3](rng, 128) for i in range(min(CLUTTER_SPRITES, 20 * len(cutouts)))]
 
     def lengths(self, index: int) -> tuple[float, float]:
         """The shortest and longest that a cut-out is pasted."""
@@ -100,7 +101,7 @@ class Compositor:
 
     def _pick_clutter(self, rng: np.random.Generator) -> np.ndarray:
         sprite = self._clutter[rng.integers(len(self._clutter))]
-        if rng.random() < 0.3:
+        if rng.random() < 0.35:
             return sprite
         texture = self._textures[rng.integers(len(self._textures))]
         shape = sprite[..., 3] if rng.random() < 0.3 else blend.silhouette(rng, sprite.shape[1])

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from lizardseg.compose.cutouts import crop_tightly, fill_from_nearest
 from lizardseg.compose.sprites import noise, step
 from lizardseg.config import Compose
 
@@ -53,6 +54,23 @@ def silhouette(rng: np.random.Generator, length: int) -> np.ndarray:
         + max(rng.uniform(-0.2, 0.25), 0) * noise(rng, (height, length), length / rng.uniform(4, 12))
     )
     return (255 * step(inside, 0.1)).astype(np.uint8)
+
+
+def junk(rng: np.random.Generator, length: int) -> np.ndarray:
+    """RGBA of something man-made: a few joined lumps and bars in strong colours, such as a bag, a tool or a person."""
+    rgba, place = np.zeros((length, length, 4), np.uint8), np.full(2, length / 2)
+    for _ in range(rng.integers(2, 9)):
+        colour = rng.uniform(0, 255, 3 if rng.random() < 0.6 else 1) * np.ones(3)
+        axes = length * rng.uniform((0.15, 0.05), (0.55, 0.3))
+        shape, paint = (place.tolist(), axes.tolist(), rng.uniform(0, 180)), (*colour.tolist(), 255)
+        if rng.random() < 0.6:
+            cv2.ellipse(rgba, shape, paint, -1)
+        else:
+            cv2.fillConvexPoly(rgba, cv2.boxPoints(shape).astype(np.int32), paint)
+        place = (place + rng.normal(0, 0.13 * length, 2)).clip(0.25 * length, 0.75 * length)
+    light = 1 + rng.uniform(0.05, 0.3) * noise(rng, rgba.shape, length / rng.uniform(5, 20))[..., None]
+    rgb = fill_from_nearest(rgba[..., :3], rgba[..., 3] > 0) * light
+    return crop_tightly(np.dstack([rgb.clip(0, 255).astype(np.uint8), rgba[..., 3]]))
 
 
 def _recolouring(rng: np.random.Generator, config: Compose) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The shapes that labelling tools draw, as marks."""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -176,12 +177,17 @@ def from_mask(label: str, mask: np.ndarray, corner: Any) -> Mark | None:
     return Mark(label, "outline", outlines[0]) if outlines else None
 
 
+_tracing = threading.Lock()  # rasterio silences a warning here in a way that is not safe across threads
+
+
 def trace(numbered: np.ndarray, corner: Any) -> list[shapely.Geometry]:
     """For each number above 0, an outline along pixel edges that rasterises back to exactly its pixels."""
     require_within(int(np.count_nonzero(numbered[:, 1:] != numbered[:, :-1])), MAX_MASK_EDGES, "edges in one mask")
     parts = defaultdict(list)
     # GDAL warns of an identity transform, so it is given a shift that is then undone.
-    for outline, number in rasterio.features.shapes(numbered, numbered > 0, transform=Affine.translation(1, 1)):
+    with _tracing:
+        outlines = list(rasterio.features.shapes(numbered, numbered > 0, transform=Affine.translation(1, 1)))
+    for outline, number in outlines:
         shell, *holes = (np.add(ring, corner) - 1 for ring in outline["coordinates"])
         parts[number].append(shapely.Polygon(shell, holes))
     return [found[0] if len(found) == 1 else shapely.MultiPolygon(found) for _, found in sorted(parts.items())]

@@ -51,7 +51,7 @@ def _dilated(x: Tensor, network: Network, filters: int, rate: int, bias: bool | 
         filters,
         network.dilated_kernel,
         padding="same",
-        dilation_rate=rate if network.dilated_kernel > 1 else 1,
+        dilation_rate=rate,
         use_bias=not network.atrous_batch_norm if bias is None else bias,
     )
     x = layer(x)

@@ -34,6 +34,20 @@ class Found:
     probability: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class Glance:
+    """The first look's heat map of an area."""
+
+    logits: np.ndarray
+    area: Window
+
+    def at(self, window: Window) -> float:
+        """The highest logit about the middle of a window."""
+        x, y = ((window[axis] + window.width // 2 - self.area[axis]) // GRID_PX for axis in (0, 1))
+        x, y = min(max(x, 0), self.logits.shape[1]), min(max(y, 0), len(self.logits))
+        return float(self.logits[max(y - 2, 0) : y + 2, max(x - 2, 0) : x + 2].max())
+
+
 class Searcher:
     """A model's compiled networks, shared by any number of threads.
 
@@ -50,6 +64,7 @@ class Searcher:
         self._gate = logit(min(model.gate, self.threshold))
         self._tile_px: int = model.config["predict"]["tile_px"]
         self._averaging: str = "always" if exhaustive else model.config["predict"]["averaging"]
+        self._first_weight: float = model.config["predict"]["first_weight"] * ("second" in model.precision)
         self._scan = self._load("first", None if model.config["preset"] == "paper" else "centres", self._tile_px)
         self._close = self._load("second" if "second" in model.precision else "first", None, model.window_px)
 
@@ -72,10 +87,12 @@ class Searcher:
         found: list[Detection] = []
         for core, origin, part in self._tiles(pixels, area):
             view = None if picture is None else picture[origin[1] :, origin[0] :][: len(part), : part.shape[1]]
-            places = self._candidates(part, core, view)
+            places, glance = self._candidates(part, core, view)
             if valid is not None:
                 places = places[valid[(places[:, 1] + origin[1]).astype(int), (places[:, 0] + origin[0]).astype(int)]]
-            found += [d.placed(*origin) for group in self._groups(places) for d in self._decide(part, group, view)]
+            found += [
+                d.placed(*origin) for group in self._groups(places) for d in self._decide(part, group, glance, view)
+            ]
         # Further out, what was seen may be the mirror image of the margin.
         x0, y0, x1, y1 = area.grown(SEAM_PX).overlap(Window(0, 0, width, height).grown(GRID_PX))
         found = [_within(d, width, height) for d in found if x0 < d.x < x1 and y0 < d.y < y1]
@@ -87,7 +104,9 @@ class Searcher:
     def candidates(self, pixels: Pixels) -> np.ndarray:
         """(N, 3) rows of x, y and logit: what the first look passes on."""
         tiles = self._tiles(pixels, Window(0, 0, *pixels.rgb.shape[1::-1]))
-        return np.vstack([np.empty((0, 3)), *(self._candidates(p, c, None) + np.array([*o, 0]) for c, o, p in tiles)])
+        return np.vstack(
+            [np.empty((0, 3)), *(self._candidates(p, c, None)[0] + np.array([*o, 0]) for c, o, p in tiles)]
+        )
 
     def _tiles(self, pixels: Pixels, area: Window) -> Iterator[tuple[Window, tuple[int, int], np.ndarray]]:
         """Each tile that has any valid pixel: its core within its pixels, their origin, and those pixels."""
@@ -106,7 +125,7 @@ class Searcher:
                     part = cv2.copyTo(part, valid.astype(np.uint8), ground)
                 yield core.moved(-around.x0, -around.y0), around[:2], part
 
-    def _candidates(self, rgb: np.ndarray, core: Window, picture: np.ndarray | None) -> np.ndarray:
+    def _candidates(self, rgb: np.ndarray, core: Window, picture: np.ndarray | None) -> tuple[np.ndarray, Glance]:
         seen = Window(core.x0, core.y0, core.x0 - -core.width // 16 * 16, core.y0 - -core.height // 16 * 16)
         seen = seen.grown(HALO_PX)
         if self.exhaustive or picture is not None:
@@ -115,12 +134,13 @@ class Searcher:
                 picture[core.slices] = _as_bytes(maps, seen)[core.moved(-seen.x0, -seen.y0).slices]
         if not self.exhaustive:
             maps = look(self._scan, cut(rgb, seen))
-        places = peaks(heat(maps), self._gate, GRID_PX) + np.array([seen.x0, seen.y0, 0])
+        glance = Glance(heat(maps), seen)
+        places = peaks(glance.logits, self._gate, GRID_PX) + np.array([seen.x0, seen.y0, 0])
         # Two tiles can place one peak a cell apart, each on the other's side, so each also looks a little beyond.
         near = core.grown(SEAM_PX)
         places = places[((places[:, :2] >= near[:2]) & (places[:, :2] < near[2:])).all(1)]
         places[:, :2] = places[:, :2].clip(0, np.array(rgb.shape[1::-1]) - 1)
-        return places
+        return places, glance
 
     def _groups(self, places: np.ndarray) -> list[list[Window]]:
         """Windows about the candidates, none needlessly near a surer one, grouped where they overlap."""
@@ -140,7 +160,11 @@ class Searcher:
         x, y = (round(value / GRID_PX) * GRID_PX for value in place.tolist())
         return Window(x, y, x, y).grown(self.model.window_px // 2)
 
-    def _look_closely(self, rgb: np.ndarray, windows: list[Window]) -> list[tuple[Window, Maps]]:
+    def _weighed(self, second: np.ndarray, first: float) -> np.ndarray:
+        """The two looks are fooled by different things, so both have a say."""
+        return second + self._first_weight * (first - second)
+
+    def _look_closely(self, rgb: np.ndarray, windows: list[Window], glance: Glance) -> list[tuple[Window, Maps]]:
         """The maps of each window, and of further windows on any animal that those show off their middles.
 
         The first look often gives touching animals one candidate between them.
@@ -150,12 +174,15 @@ class Searcher:
         for number, window in enumerate(queue):
             crop = np.ascontiguousarray(cut(rgb, window))
             maps = look(self._close, crop)
-            logits = heat(maps)
+            first = glance.at(window)
+            logits = self._weighed(heat(maps), first)
             places = peaks(logits, threshold - CLOSE_CALL, side // len(logits))
             offsets = np.abs(places[:, :2] - side / 2).max(1)
             close = (places[offsets <= side / 4, 2] < threshold + CLOSE_CALL).any()
             if self._averaging == "always" or (self._averaging == "close" and close):
                 maps = average_views(self._close, crop, maps)
+            if "centres" in maps:
+                maps["centres"][..., 0] = self._weighed(heat(maps), first)
             seen.append((window, maps))
             for place in places[offsets < 0.42 * side, :2] + window[:2] if number < len(windows) else ():
                 inside = ((place >= 0) & (place < rgb.shape[1::-1])).all()
@@ -163,9 +190,11 @@ class Searcher:
                     queue.append(self._window(place))
         return seen
 
-    def _decide(self, rgb: np.ndarray, windows: list[Window], picture: np.ndarray | None) -> list[Detection]:
+    def _decide(
+        self, rgb: np.ndarray, windows: list[Window], glance: Glance, picture: np.ndarray | None
+    ) -> list[Detection]:
         """Blend the close looks at one group of windows, and read the animals off the middles of them."""
-        seen, floor, reach = self._look_closely(rgb, windows), logit(self.floor), self.model.window_px // 4
+        seen, floor, reach = self._look_closely(rgb, windows, glance), logit(self.floor), self.model.window_px // 4
         if picture is None and all(heat(maps).max() < floor for _, maps in seen):
             return []
         windows = [window for window, _ in seen]

@@ -8,7 +8,7 @@ import shapely
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.labels import rasterise
 from lizardseg.predict import blocks
-from lizardseg.predict.objects import distinct, from_mask
+from lizardseg.predict.objects import distinct, from_mask, logit
 from lizardseg.predict.search import Searcher
 from tests.discs import disc_scene
 from tests.standin import make_model, scene
@@ -65,6 +65,14 @@ def test_nodata_is_neither_searched_nor_counted(tmp_path):
     assert len(calls) == 1
     assert found.probability[30, 30] > 250
     assert not found.probability[~valid].any()
+
+
+def test_both_looks_have_a_say_in_the_score(tmp_path):
+    searcher = Searcher(make_model(tmp_path, first_weight=0.25))
+    scan = searcher._scan
+    searcher._scan = lambda pictures: {"centres": np.minimum(scan(pictures)["centres"], 0)}
+    (found,) = searcher.search(Pixels(scene(100, 100, [(50, 50)]), None)).detections
+    assert logit(found.score) == pytest.approx(0.75 * 4 + 0.25 * 0, abs=0.2)
 
 
 def test_touching_animals_get_an_outline_each(tmp_path):
