@@ -68,11 +68,13 @@ def test_nodata_is_neither_searched_nor_counted(tmp_path):
 
 
 def test_both_looks_have_a_say_in_the_score(tmp_path):
-    searcher = Searcher(make_model(tmp_path, first_weight=0.25))
+    pixels = Pixels(scene(100, 100, [(50, 50)]), None)
+    (alone,) = Searcher(make_model(tmp_path / "second-only")).search(pixels).detections
+    searcher = Searcher(make_model(tmp_path / "both", first_weight=0.25))
     scan = searcher._scan
     searcher._scan = lambda pictures: {"centres": np.minimum(scan(pictures)["centres"], 0)}
-    (found,) = searcher.search(Pixels(scene(100, 100, [(50, 50)]), None)).detections
-    assert logit(found.score) == pytest.approx(0.75 * 4 + 0.25 * 0, abs=0.2)
+    (found,) = searcher.search(pixels).detections
+    assert logit(found.score) == pytest.approx(0.75 * logit(alone.score), abs=0.01)
 
 
 def test_touching_animals_get_an_outline_each(tmp_path):
