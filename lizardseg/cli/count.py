@@ -60,6 +60,8 @@ def command(
 
 
 def _outcome(results: "Results") -> str:
+    from lizardseg.labels.decisions import is_reviewed
+
     labels = [found.label for found in results.detections]
     by_class = ", ".join(f"{name} {labels.count(name):,}" for name in results.classes)
     rows = {"Detections": f"{len(labels):,}" + (f" ({by_class})" if results.classes[1:] else "")}
@@ -70,5 +72,7 @@ def _outcome(results: "Results") -> str:
     if (effort := results.effort) and effort.megapixels:
         rate = effort.megapixels / effort.seconds
         rows["Speed"] = f"{effort.megapixels:,.1f} megapixels in {effort.seconds:,.1f} s, {rate:,.1f} a second"
+    if is_reviewed(results.folder):
+        rows["Review"] = "its decisions are kept; the estimate is in the report"
     rows["Results"] = f"{results.folder} (report.html, detections.csv, detections.gpkg, summary.json)"
     return "\n".join(f"{name + ':':12}{text}" for name, text in rows.items())

@@ -96,6 +96,10 @@ class Search(Entry):
 _E = TypeVar("_E", bound=Entry)
 
 
+def is_reviewed(folder: PathLike) -> bool:
+    return (Path(folder) / FILE_NAME).is_file()
+
+
 class Decisions:
     """The file. Each change is on disk when its call returns; reading never creates the file."""
 

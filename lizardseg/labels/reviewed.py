@@ -10,11 +10,8 @@ from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Window
 from lizardseg.labels.annotations import Annotation, LabelledImage, Labels
-from lizardseg.labels.decisions import FILE_NAME, Decisions, Mark, Search, Source
-
-
-def is_reviewed(folder: PathLike) -> bool:
-    return (Path(folder) / FILE_NAME).is_file()
+from lizardseg.labels.decisions import Decisions, Mark, Search, Source
+from lizardseg.labels.decisions import is_reviewed as is_reviewed
 
 
 def read_reviewed(folder: PathLike) -> Labels:

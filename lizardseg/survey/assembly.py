@@ -44,10 +44,12 @@ def assemble(plans: list[Plan], journal: Journal, search: Search, area: "Boundar
             item = replace(item, preview=f"previews/preview-{number}.jpg")
             (folder / str(item.preview)).write_bytes(_preview(item, plan.tasks, blocks))
             if blocks[0].features:
-                features[item.image] = blocks[0].features
+                features[item.image] = {key: np.vstack([b.features[key] for b in blocks]) for key in blocks[0].features}
         shapes = [block.shape for block in blocks if not block.shape.is_empty] or [shapely.Polygon()]
         survey.inputs.append(_with_ground(item, shapely.union_all(shapes).simplify(0) if shapes[1:] else shapes[0]))
         found = distinct([one for block in blocks for one in block.detections])
+        if item.error:  # A block sees a little way into its neighbours, and a failed one adds no area.
+            found = [one for one in found if shapely.intersects_xy(survey.inputs[-1].searched, one.x, one.y)]
         crops = {place: jpeg for block in blocks for place, jpeg in block.crops.items()}
         for one, candidate in zip(found, _candidates(plan, found, search), strict=True):
             survey.candidates.append(candidate)
@@ -95,7 +97,7 @@ def _cut(survey: Survey, area: "Boundary") -> tuple[list[Input], list[Candidate]
 
 
 def _preview(item: Input, tasks: tuple[Task, ...], blocks: list[Searched]) -> bytes:
-    if tasks[0].block.core[:] == (0, 0, *tasks[0].block.size):
+    if tasks[0].whole:
         return blocks[0].preview
     width, height = (max(round(side * tasks[0].preview_scale), 1) for side in (item.width_px, item.height_px))
     picture = np.full((height, width, 3), 128, np.uint8)

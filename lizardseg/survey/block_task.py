@@ -17,7 +17,7 @@ from lizardseg.predict.blocks import Block, search_block
 from lizardseg.predict.objects import Detection
 from lizardseg.predict.search import Searcher
 from lizardseg.survey.frames import FEATURE_SIDE_PX, describe
-from lizardseg.survey.gallery import CROP_PX, crop_side_px
+from lizardseg.survey.gallery import crop_side_px, square_jpeg
 from lizardseg.survey.valid_shape import valid_shape
 
 NODATA = 255  # in a probability map, which otherwise holds percentages
@@ -54,6 +54,11 @@ class Task:
     crops: int
     features: bool
 
+    @property
+    def whole(self) -> bool:
+        """Whether the block is all of its input."""
+        return self.block.core[:] == (0, 0, *self.block.size)
+
 
 @dataclass(frozen=True)
 class Searched:
@@ -79,7 +84,7 @@ def run_task(search: Search, task: Task) -> Searched:
     except (ImageError, OSError) as error:
         _close()
         raise ImageError(str(error)) from None
-    if task.block.core[:] == (0, 0, *task.block.size):
+    if task.whole:
         _close()
     (rgb, valid), source = result.pixels, task.block.in_source(raster.width, raster.height)
     scale = np.divide((source.width, source.height), rgb.shape[1::-1])
@@ -88,8 +93,8 @@ def run_task(search: Search, task: Task) -> Searched:
         shape = shapely.transform(valid_shape(valid), lambda xy: (xy * scale + source[:2]).round(6))
     features, small = {}, rgb
     if task.features:
-        small = _shrunk(rgb, FEATURE_SIDE_PX / max(rgb.shape), 3)
-        features = describe(small)
+        small = _shrunk(rgb, FEATURE_SIDE_PX / max(task.block.size), 3)
+        features = describe(small, tuple(np.divide(task.block.core, task.block.size * 2)))
     preview = _shrunk(small, task.preview_scale * source.width / small.shape[1], 2)
     probability = None
     if result.probability is not None:
@@ -144,8 +149,5 @@ def _crops(rgb: np.ndarray, source: Window, found: list[Detection], most: int) -
         centre, half = np.subtract((animal.x, animal.y), source[:2]) * scale, crop_side_px(*animal.box) / 2 * scale
         square = Window(*np.floor(centre - half).astype(int), *np.ceil(centre + half).astype(int))
         seen = square.clipped(*rgb.shape[1::-1])
-        crop = np.full((square.height, square.width, 3), 128, np.uint8)
-        crop[seen.within(square)] = rgb[seen.slices]
-        method = cv2.INTER_AREA if square.width > CROP_PX else cv2.INTER_CUBIC
-        crops[animal.x, animal.y] = encode_picture(cv2.resize(crop, (CROP_PX,) * 2, interpolation=method), quality=85)
+        crops[animal.x, animal.y] = square_jpeg(rgb[seen.slices], seen, square)
     return crops

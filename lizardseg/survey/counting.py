@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -19,14 +18,15 @@ from lizardseg.survey.assembly import assemble
 from lizardseg.survey.block_task import Search
 from lizardseg.survey.boundary import read_boundary
 from lizardseg.survey.cluster import check_cluster, run_tasks
+from lizardseg.survey.frames import gsd_by_height_m
 from lizardseg.survey.geopackage import write_geopackage
-from lizardseg.survey.habitats import read_habitats
+from lizardseg.survey.habitats import chosen_habitats
 from lizardseg.survey.journal import Journal
 from lizardseg.survey.planning import Plan, input_version, plan_inputs
 from lizardseg.survey.progress import progress
 from lizardseg.survey.publishing import check_folder, staged, workspace
 from lizardseg.survey.reporting import report
-from lizardseg.survey.results import Effort, Input, Results, printable, save_results
+from lizardseg.survey.results import Effort, Input, Results, file_stems, printable, save_results
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def count(
     Raises a LizardsegError, and leaves any earlier result as it was, if an option is bad or nothing can be read.
     """
     started, out = time.monotonic(), Path(out)
-    _check_options(threshold, gsd_mm, habitats, habitat_field)
+    _check_options(threshold, gsd_mm)
     check_cluster(workers, scheduler)
     model = load_model(model)
     model = changed(model, folder=model.folder.resolve())
@@ -65,7 +65,7 @@ def count(
     paths = find_images([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
     check_folder(out, paths, replace)
     boundary = None if area is None else read_boundary(area)
-    habitat_shapes = None if habitats is None else read_habitats(habitats, habitat_field)
+    habitat_shapes = chosen_habitats(habitats, habitat_field)
     plans = plan_inputs(paths, search, gsd_mm / 1000 if gsd_mm else None, boundary)
     _require_work(plans, area)
     description = {"name": model.folder.name, **model.describe()}
@@ -77,7 +77,8 @@ def count(
         _require_work(plans, area)
         with staged(out) as stage:
             if probability:
-                plans = [_with_map(plan, number, journal, stage) for number, plan in enumerate(plans, 1)]
+                stems = file_stems([plan.item for plan in plans])
+                plans = [_with_map(plan, stem, journal, stage) for plan, stem in zip(plans, stems, strict=True)]
             survey = assemble(plans, journal, search, boundary, stage)
             found = (tuple(survey.inputs), tuple(survey.candidates))
             results = Results(stage, *found, model.classes, threshold, description, settings)
@@ -92,13 +93,11 @@ def count(
     return changed(results, folder=out, effort=Effort(megapixels, time.monotonic() - started))
 
 
-def _check_options(threshold: float | None, gsd_mm: float | None, habitats: PathLike | None, field: str | None) -> None:
+def _check_options(threshold: float | None, gsd_mm: float | None) -> None:
     if threshold is not None and not 0 < threshold <= 1:
         raise ConfigError(f"--threshold must be above 0 and at most 1, not {threshold}")
     if gsd_mm is not None and not 0 < gsd_mm < math.inf:
         raise ConfigError(f"--gsd-mm must be a positive number of millimetres, not {gsd_mm}")
-    if field is not None and habitats is None:
-        raise ConfigError(f"--habitat-field {field}: needs --habitats FILE")
 
 
 def _require_work(plans: list[Plan], area: PathLike | None) -> None:
@@ -143,14 +142,12 @@ def _settled(plan: Plan, errors: dict[str, str]) -> Plan:
     return changed(plan, item=changed(item, error=error), tasks=good) if error else plan
 
 
-def _with_map(plan: Plan, number: int, journal: Journal, folder: Path) -> Plan:
+def _with_map(plan: Plan, stem: str, journal: Journal, folder: Path) -> Plan:
     from lizardseg.survey.probability import write_probability  # Photos are otherwise counted without GDAL.
 
     if not plan.tasks:
         return plan
-    stem = re.sub(r"[^\w-]+", "_", Path(plan.item.image).with_suffix("").as_posix())[-60:]
-    names = (f"probability/{stem}{extra}-probability.tif" for extra in ("", f".{number}"))
-    name = next(name for name in names if not (folder / name).exists())
+    name = f"probability/{stem}-probability.tif"
     (folder / name).parent.mkdir(exist_ok=True)
     write_probability(folder / name, plan, journal)
     return changed(plan, item=changed(plan.item, probability=name))
@@ -163,6 +160,8 @@ def _warn(inputs: Sequence[Input], model: Model) -> None:
     elif unknown:
         names = unknown[0] + (f" and {len(unknown) - 1} more" if unknown[1:] else "")
         advice = f"the model's is {1000 * model.gsd_m:.3g} mm, and --gsd-mm gives theirs"
+        if guess_m := gsd_by_height_m(inputs):
+            advice += f" (about {1000 * guess_m:.3g} by the drone's height)"
         log.warning("%s: ground resolution unknown, so the pixels were used as they are; %s", names, advice)
     for item in inputs:
         if item.error:

@@ -6,9 +6,9 @@ import numpy as np
 
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
-from lizardseg.labels.decisions import Decisions, Mark
+from lizardseg.labels.decisions import Mark, is_reviewed
 from lizardseg.survey import sampling
-from lizardseg.survey.ledger import CONFIRMED, OPEN, REJECTED, UNSURE, Ledger
+from lizardseg.survey.ledger import CONFIRMED, OPEN, REJECTED, UNSURE, VERDICTS, Ledger
 from lizardseg.survey.results import Candidate, Results, load_results
 
 
@@ -38,7 +38,7 @@ class Estimate:
 def estimate(results: Results | PathLike, label: str | None = None) -> Estimate | None:
     """The estimate for one class or for all, or None before any review. `results` may be a results folder."""
     results = results if isinstance(results, Results) else load_results(results)
-    return estimate_from(Ledger(results), label) if Decisions(results.folder).path.is_file() else None
+    return estimate_from(Ledger(results), label) if is_reviewed(results.folder) else None
 
 
 def estimate_from(ledger: Ledger, label: str | None = None) -> Estimate | None:
@@ -120,17 +120,23 @@ def reviewed_animals(results: Results) -> list[Candidate]:
 
     A clicked animal has the score 1 and the model's typical length. Before any review, these are the detections.
     """
-    if not Decisions(results.folder).path.is_file():
+    if not is_reviewed(results.folder):
         return list(results.detections)
-    ledger = Ledger(results)
-    kept = (ledger.verdicts == CONFIRMED) | (ledger.counted & (ledger.verdicts != REJECTED))
-    animals = [
-        replace(results.candidates[i], label=ledger.classes[ledger.labels[i]], counted=True)
-        if i in ledger.marks
-        else results.candidates[i]
-        for i in np.flatnonzero(kept).tolist()
+    return [animal for animal, _ in animals_from(Ledger(results))]
+
+
+def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
+    """`reviewed_animals`, each with what the review said: confirmed, unsure, unchecked, or added by a click."""
+    kept, animals = (ledger.verdicts == CONFIRMED) | (ledger.counted & (ledger.verdicts != REJECTED)), []
+    for i in np.flatnonzero(kept).tolist():
+        found = ledger.results.candidates[i]
+        found = replace(found, label=ledger.classes[ledger.labels[i]], counted=True) if i in ledger.marks else found
+        animals.append((found, VERDICTS[ledger.verdicts[i]] or "unchecked"))
+    return animals + [
+        (_as_candidate(ledger, mark), "added" if mark.origin == "click" else "confirmed")
+        for mark in ledger.extras
+        if mark.verdict == "confirmed"
     ]
-    return animals + [_as_candidate(ledger, mark) for mark in ledger.extras if mark.verdict == "confirmed"]
 
 
 def _as_candidate(ledger: Ledger, mark: Mark) -> Candidate:

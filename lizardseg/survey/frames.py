@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import shapely
 
 from lizardseg.imagery.camera import Pose
 from lizardseg.imagery.georef import LONLAT, Georef
+from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Candidate, Input
 
 FEATURE_SIDE_PX = 800
@@ -40,28 +42,42 @@ def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | N
     return Georef(LONLAT, tuple((matrix / matrix[2, 2]).ravel().tolist()))
 
 
+def gsd_by_height_m(inputs: Sequence[Input]) -> float | None:
+    """The typical ground size of a pixel in the frames that have no resolution but what their placement implies."""
+    frames = [item for item in inputs if item.placement == "frame" and not item.gsd_m]
+    sizes = [
+        item.georef.pixel_size_m(item.width_px / 2, item.height_px / 2)
+        for item in frames[:: len(frames) // 20 + 1]
+        if item.georef
+    ]
+    return float(np.median(sizes)) if sizes else None
+
+
 def _turn(degrees: float, first_axis: int, second_axis: int) -> np.ndarray:
     cos, sin, matrix = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), np.eye(3)
     matrix[np.ix_(*[[first_axis, second_axis]] * 2)] = [[cos, sin], [-sin, cos]]
     return matrix
 
 
-def describe(rgb: np.ndarray) -> dict[str, np.ndarray]:
-    """ORB features of an upright frame that has been shrunk to FEATURE_SIDE_PX.
+def describe(rgb: np.ndarray, part: tuple[float, ...] = (0, 0, 1, 1)) -> dict[str, np.ndarray]:
+    """ORB features of an upright frame that has been shrunk to FEATURE_SIDE_PX, or of a `part` (x0, y0, x1, y1) of it.
 
-    `points`: (N, 2) float32, as fractions of the width and height. `descriptors`: (N, 32) uint8. N may be zero.
+    `points`: (N, 2) float32. They and `part` are fractions of the frame's width and height.
+    `descriptors`: (N, 32) uint8. N may be zero.
     """
+    extent = np.subtract(part[2:], part[:2])
+    most = math.ceil(FEATURES * extent.prod())
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     # Even out the contrast, or tree crowns take every feature and the open ground, where the animals are, gets none.
     detail = cv2.subtract(grey, cv2.blur(grey, (15, 15)), dtype=cv2.CV_32F)
     even = cv2.convertScaleAbs(detail / (cv2.blur(np.abs(detail), (31, 31)) + 1), alpha=32, beta=128)
-    orb = cv2.ORB_create(5 * FEATURES, scaleFactor=1.25, nlevels=3, edgeThreshold=16, fastThreshold=30)
+    orb = cv2.ORB_create(5 * most, scaleFactor=1.25, nlevels=3, edgeThreshold=16, fastThreshold=30)
     corners = sorted(orb.detect(even) if min(grey.shape) > 32 else (), key=lambda corner: corner.response)
     # The strongest corner in each cell, so that they spread out.
     cells = {(corner.octave, corner.pt[0] // _CELL_PX, corner.pt[1] // _CELL_PX): corner for corner in corners}
-    best = sorted(cells.values(), key=lambda corner: corner.response)[-FEATURES:]
+    best = sorted(cells.values(), key=lambda corner: corner.response)[-most:]
     found, descriptors = orb.compute(even, best) if best else ((), None)
-    points = (np.reshape([point.pt for point in found], (-1, 2)) + 0.5) / grey.shape[::-1]
+    points = (np.reshape([point.pt for point in found], (-1, 2)) + 0.5) / grey.shape[::-1] * extent + part[:2]
     return {
         "points": points.astype(np.float32),
         "descriptors": np.empty((0, 32), np.uint8) if descriptors is None else descriptors,
@@ -81,9 +97,7 @@ def reconcile(
         return inputs, candidates
     from lizardseg.survey.frame_site import reconcile_site  # SciPy is slow to import.
 
-    found: dict[str, list[Candidate]] = {item.image: [] for item in inputs}
-    for one in candidates:
-        found[one.image].append(one)
+    found = grouped(candidates, "image")
     by_name = {item.image: item for item in inputs}
     for site in sites:
         items, animals = reconcile_site(site, found, features)
@@ -91,7 +105,7 @@ def reconcile(
             by_name[item.image], found[item.image] = item, []
         for one in animals:
             found[one.image].append(one)
-    return list(by_name.values()), [one for own in found.values() for one in own]
+    return list(by_name.values()), [one for item in inputs for one in found[item.image]]
 
 
 def _sites(inputs: list[Input]) -> list[list[Input]]:

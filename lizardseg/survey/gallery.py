@@ -42,12 +42,12 @@ def choose_gallery(
 ) -> list[tuple[Candidate, bytes]]:
     """Animals and their JPEG crops, surest first.
 
-    They come from `crops` if there are any; otherwise from those last shown, which are kept in `store`, and then from
-    the inputs that can still be read.
+    They come from `crops` if there are any, or else from those last shown, which are kept in `store`. The inputs fill
+    the gaps; since that is slow, `crops` that fill half the gallery are enough.
     """
     ready = dict(crops or _load(store))
     chosen = _spread([animal for animal in animals if crop_key(animal) in ready], GALLERY_SIZE)
-    if not crops and len(chosen) < GALLERY_SIZE:
+    if len(chosen) < min(len(animals), GALLERY_SIZE) / (2 if crops else 1):
         more = _spread([animal for animal in animals if crop_key(animal) not in ready], GALLERY_SIZE - len(chosen))
         ready |= _read_crops(results, more)
         chosen += [animal for animal in more if crop_key(animal) in ready]
@@ -93,7 +93,12 @@ def _read_crop(raster: Raster, animal: Candidate) -> bytes:
     side = crop_side_px(animal.xmin_px, animal.ymin_px, animal.xmax_px, animal.ymax_px)
     square = Window(0, 0, side, side).moved(round(animal.x_px - side / 2), round(animal.y_px - side / 2))
     seen = square.clipped(raster.width, raster.height)
-    crop = np.full((side, side, 3), 128, np.uint8)
-    crop[seen.moved(-square.x0, -square.y0).slices] = raster.read(seen).rgb
-    method = cv2.INTER_AREA if side > CROP_PX else cv2.INTER_CUBIC
+    return square_jpeg(raster.read(seen).rgb, seen, square)
+
+
+def square_jpeg(rgb: np.ndarray, seen: Window, square: Window) -> bytes:
+    """A square at CROP_PX. `rgb` shows the part of it that can be `seen`, and the rest is grey."""
+    crop = np.full((square.height, square.width, 3), 128, np.uint8)
+    crop[seen.within(square)] = rgb
+    method = cv2.INTER_AREA if square.width > CROP_PX else cv2.INTER_CUBIC
     return encode_picture(cv2.resize(crop, (CROP_PX, CROP_PX), interpolation=method), quality=85)

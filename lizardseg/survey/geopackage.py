@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import shapely
 from lizardseg.imagery.georef import LONLAT
 from lizardseg.survey.gallery import crop_key
 from lizardseg.survey.grouping import grouped
-from lizardseg.survey.results import Candidate, Results
+from lizardseg.survey.results import COLUMNS, Results
 
 
 def write_geopackage(path: Path, results: Results, outlines: Mapping[tuple[str, float, float], np.ndarray]) -> None:
@@ -41,12 +40,11 @@ def write_geopackage(path: Path, results: Results, outlines: Mapping[tuple[str, 
             points.append(np.where(placed, shapely.points(xy[: len(own)]), None))
             rings.append(np.where(placed, shapely.linearrings(xy[len(own) :], indices=owners), None))
     polygons = shapely.make_valid(shapely.polygons(np.concatenate(rings)), method="structure", keep_collapsed=False)
-    names = [field.name for field in fields(Candidate) if field.name != "counted"]
     columns = [
         np.array([getattr(animal, name) for animal in animals], object if name in ("image", "label") else float)
-        for name in names
+        for name in COLUMNS.values()
     ]
-    names[names.index("label")] = "class"
+    names = list(COLUMNS)
     layers = (("detections", "Point", np.concatenate(points)), ("outlines", "MultiPolygon", polygons))
     try:
         with warnings.catch_warnings():

@@ -96,6 +96,13 @@ def read_habitats(path: PathLike, field: str | None = None) -> Habitats:
     )
 
 
+def chosen_habitats(source: Habitats | PathLike | None, field: str | None) -> Habitats | None:
+    """What the options --habitats and --habitat-field ask for."""
+    if source is None and field is not None:
+        raise ConfigError(f"--habitat-field {field}: needs --habitats FILE")
+    return source if source is None or isinstance(source, Habitats) else read_habitats(source, field)
+
+
 def _name(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return UNNAMED if math.isnan(value) else f"{value:.15g}"

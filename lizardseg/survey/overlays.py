@@ -1,10 +1,9 @@
 """Pictures with a box round each detection, coloured blue to red by probability."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from itertools import product
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,7 +13,7 @@ from lizardseg.errors import ImageError
 from lizardseg.imagery import Raster, Window, write_picture
 from lizardseg.survey.gallery import open_input
 from lizardseg.survey.grouping import grouped
-from lizardseg.survey.results import Candidate, Results
+from lizardseg.survey.results import Candidate, Results, file_stems
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +37,8 @@ def write_overlays(results: Results) -> list[Path]:
     folder = results.folder / "overlays"
     folder.mkdir(parents=True, exist_ok=True)
     by_image, stale, written = grouped(results.detections, "image"), set(folder.glob(f"*{_ENDING}")), []
-    taken: set[str] = set()
-    for item in tqdm(results.inputs, desc="Overlays", unit="image", disable=None, delay=1):
-        stem = (
-            re.sub(r"[^\w-]+", "_", item.image.removesuffix(PurePath(item.image).suffix))[-60:].strip("_-") or "image"
-        )
-        stem = f"{stem}.{len(taken) + 1}" if stem.casefold() in taken else stem
-        taken.add(stem.casefold())
+    named = list(zip(results.inputs, file_stems(results.inputs), strict=True))
+    for item, stem in tqdm(named, desc="Overlays", unit="image", disable=None, delay=1):
         if not by_image[item.image]:
             continue
         try:

@@ -156,8 +156,7 @@ class _Sheet:
         cv2.fillPoly(mask, [np.int32(ring - (x0, y0)) for ring in rings], 1)
         self.searched[y0:y1, x0:x1] |= mask
         path = self.results.folder / (item.preview or "")
-        shrink = cv2.IMREAD_REDUCED_GRAYSCALE_8 if max(mask.shape) < 48 else 0  # The flag only sets the size.
-        preview = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB | shrink) if path.is_file() else None
+        preview = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB) if path.is_file() else None
         if preview is None:
             preview = np.array([[_BARE]], np.uint8)
         x_min, y_min, x_max, y_max = item.searched.bounds

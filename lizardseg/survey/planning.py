@@ -100,7 +100,7 @@ def _plan(item: Input, search: Search, gsd_m: float | None, area: "Boundary | No
         placement=placement,
         georef=georef,
     )
-    features = placement == "frame" and len(blocks) == 1
+    features = placement == "frame"
     if area and not georef:
         raise ImageError(f"{path}: has no position on the ground, so --area cannot be applied to it")
     if area and georef and placement == "georeferenced":  # A frame may yet move or turn, so it is cut afterwards.

@@ -15,7 +15,8 @@ from lizardseg.survey.results import load_results
 
 WORK = ".count"
 _REPORT_DATA = "report-data"
-_KEPT = ("summary.json", "report.html", "habitats.csv", "detections.csv", "detections.gpkg", "survey.json")
+_TABLES = ("habitats.csv", "reviewed-animals.csv", "detections.csv", "detections.gpkg")
+_KEPT = ("summary.json", "report.html", *_TABLES, "survey.json")
 _PICTURES = ("previews/preview-*.jpg", "probability/*-probability.tif", "overlays/*-boxes.jpg")
 _LITTER = {".lock", ".DS_Store", "Thumbs.db", "desktop.ini"}
 

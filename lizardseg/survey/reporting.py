@@ -12,26 +12,24 @@ from typing import Any
 import jinja2
 
 from lizardseg import __version__
-from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike, atomic
-from lizardseg.labels.decisions import Decisions
+from lizardseg.labels.decisions import is_reviewed
 from lizardseg.survey import charts, overview
-from lizardseg.survey.gallery import Crops, choose_gallery, crop_key, crop_side_px
+from lizardseg.survey.frames import gsd_by_height_m
+from lizardseg.survey.gallery import Crops, choose_gallery, crop_side_px
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.habitats import (
     OUTSIDE,
     Habitats,
     HabitatTable,
     HabitatUse,
+    chosen_habitats,
     habitat_table,
     load_habitats,
-    read_habitats,
     save_habitats,
 )
 from lizardseg.survey.overlays import write_overlays
-from lizardseg.survey.results import Candidate, Results, load_results, summarise, write_table
-
-__all__ = ["crop_side_px", "report"]
+from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, summarise, write_table
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +48,10 @@ def report(
     `overlays`: also fill overlays/ with pictures of the detections. `crops`: JPEG squares, `crop_side_px` wide, by the
     (image, x_px, y_px) at their centre, for the gallery to choose from without reading the inputs again.
     """
-    if habitat_field is not None and habitats is None:
-        raise ConfigError(f"--habitat-field {habitat_field}: needs --habitats FILE")
+    habitats = chosen_habitats(habitats, habitat_field)
     results = results if isinstance(results, Results) else load_results(results)
     kept = results.folder / "report-data"
     if habitats is not None:
-        habitats = habitats if isinstance(habitats, Habitats) else read_habitats(habitats, habitat_field)
         save_habitats(kept / "habitats.json", habitats)
     elif (kept / "habitats.json").is_file():
         habitats = load_habitats(kept / "habitats.json")
@@ -73,6 +69,7 @@ def report(
         results=results,
         summary=summary,
         searched=searched,
+        gsd_by_height_m=gsd_by_height_m(results.inputs),
         total=estimates.get(None),
         estimates=estimates,
         animals=len(animals),
@@ -94,18 +91,23 @@ def report(
 
 
 def _review(results: Results) -> tuple[list[Candidate], set[Candidate], dict[str | None, Any]]:
-    """The animals as reviewed so far, those of them that a person added, and the estimates by class (None for all)."""
-    if not Decisions(results.folder).path.is_file():
-        return list(results.detections), set(), {}
-    from lizardseg.survey.estimation import (
-        estimate,
-        reviewed_animals,
-    )  # Its statistics take longer to load than a report.
+    """The animals as reviewed so far, those of them that a person added, and the estimates by class (None for all).
 
-    animals, candidates = reviewed_animals(results), set(map(crop_key, results.candidates))
+    Also writes the animals to reviewed-animals.csv.
+    """
+    if not is_reviewed(results.folder):
+        return list(results.detections), set(), {}
+    # The statistics take longer to load than a report.
+    from lizardseg.survey.estimation import animals_from, estimate_from
+    from lizardseg.survey.ledger import Ledger
+
+    ledger = Ledger(results)
+    animals = animals_from(ledger)
+    rows = [[*(getattr(animal, name) for name in COLUMNS.values()), said] for animal, said in animals]
+    write_table(results.folder / "reviewed-animals.csv", [*COLUMNS, "review"], rows)
     labels = (None, *results.classes) if len(results.classes) > 1 else (None,)
-    added = {animal for animal in animals if crop_key(animal) not in candidates}
-    return animals, added, {label: estimate(results, label) for label in labels}
+    estimates = {label: estimate_from(ledger, label) for label in labels}
+    return [animal for animal, _ in animals], {animal for animal, said in animals if said == "added"}, estimates
 
 
 def _write_habitat_table(results: Results, habitats: Habitats, animals: list[Candidate]) -> HabitatTable:

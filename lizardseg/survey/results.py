@@ -2,9 +2,11 @@
 
 import csv
 import json
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal
 
 import shapely
@@ -109,6 +111,10 @@ class Results:
         return _density(self.count, self.area_ha)
 
 
+# What is written of a candidate for people and other programs: its fields, by their column names.
+COLUMNS = {"class" if f.name == "label" else f.name: f.name for f in fields(Candidate) if f.name != "counted"}
+
+
 def _density(count: int, area_ha: float | None) -> float | None:
     return count / area_ha if area_ha else None
 
@@ -116,6 +122,18 @@ def _density(count: int, area_ha: float | None) -> float | None:
 def printable(text: str) -> str:
     """`text` with escapes for what is not valid Unicode, as a file's name from an old disk can be."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def file_stems(inputs: Sequence[Input]) -> list[str]:
+    """For each input, a short and safe start for the names of files about it, distinct in any letter case."""
+    stems: dict[str, str] = {}
+    for number, item in enumerate(inputs, 1):
+        stem = (
+            re.sub(r"[^\w-]+", "_", item.image.removesuffix(PurePath(item.image).suffix))[-60:].strip("_-") or "image"
+        )
+        stem = f"{stem}.{number}" if stem.casefold() in stems else stem
+        stems[stem.casefold()] = stem
+    return list(stems.values())
 
 
 def as_text(value: str) -> str:
@@ -132,9 +150,8 @@ def write_table(path: Path, columns: list[str], rows: list[list[Any]]) -> None:
 def save_results(results: Results) -> None:
     """Write detections.csv, survey.json and, last, summary.json."""
     names = [column.name for column in fields(Candidate)]
-    shown = ["class" if name == "label" else name for name in names[:-1]]
     table = [[getattr(found, name) for name in names] for found in results.candidates]
-    write_table(results.folder / "detections.csv", shown, [row[:-1] for row in table if row[-1]])
+    write_table(results.folder / "detections.csv", list(COLUMNS), [row[:-1] for row in table if row[-1]])
     stored = {
         "format_version": FORMAT_VERSION,
         **{name: getattr(results, name) for name in ("classes", "threshold", "model", "settings")},

@@ -55,7 +55,7 @@ def _apply(ledger: Ledger, action: str, sent: dict[str, Any]) -> None:
     elif action == "click" and label and all(isinstance(sent.get(axis), int | float) for axis in "xy"):
         if not shapely.contains_xy(ledger.plots.ground(sent["id"]), sent["x"], sent["y"]):
             abort(400, "That is outside the plot. Click only animals whose middle is inside the line.")
-        ledger.click(sent["x"], sent["y"], label)
+        ledger.click(round(sent["x"], 2), round(sent["y"], 2), label)
     elif action == "unclick":
         for mark in [mark for mark in ledger.extras if mark.origin == "click" and mark.id == sent.get("mark")]:
             ledger.take_back(mark)
@@ -114,7 +114,7 @@ def create_app(ledger: Ledger, secret: str, stop: Callable[[], None]) -> Flask:
                 item, window = (views.plot_window if mode == "plots" else views.candidate_window)(ledger, number)
         except IndexError:
             abort(404)
-        png = views.picture(item, window, ledger.results.settings.get("bands"))
+        png = views.picture(ledger.results, item, window)
         return Response(png, mimetype="image/png", headers={"Cache-Control": "private, max-age=600"})
 
     @app.post(f"{root}/finish")

@@ -10,9 +10,10 @@ import shapely
 from lizardseg.errors import ImageError
 from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.labels.decisions import Spot
+from lizardseg.survey.gallery import open_input
 from lizardseg.survey.ledger import CONFIRMED, REJECTED, Ledger
 from lizardseg.survey.plots import body_length_px
-from lizardseg.survey.results import Input
+from lizardseg.survey.results import Input, Results
 
 SURROUNDINGS_LENGTHS = 12
 LARGEST_PICTURE_PX = 2000
@@ -40,10 +41,10 @@ def plot_window(ledger: Ledger, plot: int) -> tuple[Input, Window]:
     return item, window.grown(math.ceil(_length_px(ledger, number) * 0.75)).clipped(item.width_px, item.height_px)
 
 
-def picture(item: Input, window: Window, bands: list[int] | None) -> bytes:
+def picture(results: Results, item: Input, window: Window) -> bytes:
     """A PNG, because another round of JPEG would blur animals this small."""
     scale = min(1, LARGEST_PICTURE_PX / max(window.width, window.height))
-    with Raster(item.path, bands=bands) as raster:
+    with open_input(results, item) as raster:
         size = (math.ceil(window.width * scale), math.ceil(window.height * scale))
         try:
             return encode_picture(raster.read(window, size).rgb, ".png")

@@ -50,7 +50,7 @@ def visits(
     names, shapes = _polygons(sites, site_field, crs) if sites else _cells(grounds, cell_m)
 
     tree = shapely.STRtree(shapes)
-    counts, areas_ha = [], []
+    counts, areas_ha, left_out = [], [], []
     for survey, ground in zip(surveys, grounds, strict=True):
         shapely.prepare(ground)
         whole = shapely.contains(ground, shapes)
@@ -64,7 +64,7 @@ def visits(
             shapely.points(_project(np.array(places, float).reshape(-1, 2), LONLAT, crs) + 1e-5), "within"
         )
         if lost := len(places) - len(set(animal[covered[site]])):
-            log.info("%s: %d of %d animals are in no site that it covered", survey.folder, lost, len(places))
+            left_out.append((survey.folder, lost, len(places)))
         counts.append(np.where(covered, np.bincount(site, minlength=len(shapes)), np.nan))
         areas_ha.append(np.where(covered, searched / 10_000, np.nan))
 
@@ -72,6 +72,8 @@ def visits(
     if not visited.any():
         remedy = "check --sites" if sites else f"use a smaller --cell-m than {cell_m:g}"
         raise ConfigError(f"no visit searched {min_cover:.0%} of any site; {remedy}, or lower --min-cover")
+    for numbers_lost in left_out:
+        log.info("%s: %d of %d animals are in no site that it covered", *numbers_lost)
     centres = _project(shapely.get_coordinates(shapely.centroid(shapes)), crs, LONLAT)
     table = np.column_stack([*counts, centres, shapely.area(shapes) / 10_000, *areas_ha]).round(7).tolist()
     numbers = range(1, len(surveys) + 1)

@@ -66,6 +66,7 @@ def test_it_leads_with_count_area_and_density_by_class_and_invents_no_interval(t
     assert "95%" not in words(page, "#result")
     assert "under cover are not included" in words(page, "#result")
     assert "median 20.0 cm of 30" in words(page, "#lengths")
+    page.click("summary")
     for fact in (
         "“dunes”",
         "at least 0.5",
@@ -163,6 +164,9 @@ def test_after_a_review_it_shows_the_estimate_and_the_reviewed_animals(tmp_path,
     assert words(page, ".legend").startswith("8 animals")
     assert words(page, "#gallery").count("added in review") == 1
     assert "of 7 measured" in words(page, "#lengths")
+    header, *rows = (tmp_path / "out/reviewed-animals.csv").read_text().splitlines()
+    assert header.endswith("lon,lat,length_m,review")
+    assert [row.split(",")[-1] for row in rows] == ["confirmed"] * 7 + ["added"]
 
 
 def test_crops_are_centred_on_the_animal_even_at_an_edge_and_outlive_the_imagery(tmp_path):

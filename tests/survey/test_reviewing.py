@@ -166,6 +166,6 @@ def test_ground_beside_damage_can_still_be_shown(tmp_path):
         file.write(np.full((3, 512, 512), 200, np.uint8))
     os.truncate(path, path.stat().st_size - 100_000)
     item = replace(image(tmp_path, "cut.tif", (512, 512)), error="damaged")
-    (tmp_path / "shown.png").write_bytes(picture(item, Window(200, 200, 300, 300), None))
+    (tmp_path / "shown.png").write_bytes(picture(count(tmp_path, [item], []), item, Window(200, 200, 300, 300)))
     shown = read_picture(tmp_path / "shown.png")
     assert (shown[:56].min(), shown[56:, 56:].max()) == (200, 0)

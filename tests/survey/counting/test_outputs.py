@@ -17,6 +17,8 @@ from rasterio import Affine
 import lizardseg
 from lizardseg.errors import ConfigError, ImageError
 from lizardseg.imagery import read_picture, write_picture
+from lizardseg.predict import blocks
+from lizardseg.survey import planning
 from lizardseg.survey.planning import image_names
 from tests import flights
 from tests.standin import make_model, scene
@@ -188,6 +190,26 @@ def test_raw_frames_are_placed_and_not_resampled(tmp_path, model, searched):
     assert len(searched) == 2
 
 
+def test_frames_of_several_blocks_are_matched_despite_a_wrong_yaw(tmp_path, model, searched, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_PIXELS", 1 << 16)
+    texture, places_m = flights.ground_texture(), np.array([(-3.0, 4), (5, 2), (-7, 0)])
+    (tmp_path / "in").mkdir()
+    for number, shot in enumerate([flights.Shot(0, -3), flights.Shot(1, 6, 20)]):
+        rgb = scene(0, 0, shot.to_pixels(places_m), onto=shot.render(texture))
+        position = flights.lonlat(shot.east_m, shot.north_m)
+        flights.save_photo(tmp_path / f"in/{number}.jpg", rgb, *position, GimbalYawDegree=shot.yaw_deg + 180 * number)
+    assert lizardseg.count(tmp_path / "in", model, tmp_path / "out").count == 3
+    assert len(searched) > 2
+
+
+def test_the_gallery_is_filled_when_the_boundary_leaves_out_the_crops(tmp_path, model, monkeypatch):
+    monkeypatch.setattr(planning, "_CROPS", 2)
+    area = polygon_file(tmp_path / "area.geojson", (0, 0, 100, 400))
+    results = lizardseg.count(mosaic(tmp_path / "site.tif"), model, tmp_path / "out", area=area)
+    assert results.count == 3
+    assert "3 of 3 detections" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.usefixtures("small_blocks")
 def test_a_boundary_limits_the_count_and_the_reading(tmp_path, model, searched):
     path, area = mosaic(tmp_path / "site.tif"), polygon_file(tmp_path / "area.geojson", (-50, -50, 200, 400))
@@ -242,4 +264,4 @@ def test_counting_loads_no_training_library(tmp_path, model):
     command = [sys.executable, "-c", script, mosaic(tmp_path / "site.tif"), model, tmp_path / "out"]
     count, *modules = subprocess.check_output(command, text=True, env=ENVIRONMENT, timeout=120).split()
     assert int(count) == len(ANIMALS)
-    assert not {"tensorflow", "keras", "distributed"} & set(modules)
+    assert not {"tensorflow", "keras", "distributed", "lizardseg.labels.reading"} & set(modules)
