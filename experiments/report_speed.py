@@ -16,7 +16,8 @@ from lizardseg.survey.results import Candidate, Input, Results
 def measure(folder: Path, images: int, detections: int) -> str:
     rng, ground = np.random.default_rng(0), shapely.box(0, 0, 4000, 3000)
     preview = cv2.GaussianBlur(rng.integers(0, 256, (768, 1024, 3), np.uint8), (0, 0), 1)
-    write_picture(folder / "preview.jpg", preview)
+    # As in a count, many inputs share the pixels of one preview.
+    write_picture(folder / "preview.jpg", preview if images == 1 else cv2.resize(preview, (32, 24)))
     places = [
         Georef("EPSG:32633", (0.01, 0, 5e5 + i % 50 * 40, 0, -0.01, 5e6 - i // 50 * 30, 0, 0, 1)) for i in range(images)
     ]

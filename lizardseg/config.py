@@ -32,6 +32,11 @@ MAX_FILE_BYTES = 1 << 20
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
+    @field_validator("preset", "fill", "mode", "optimizer", "averaging", "precision", mode="before", check_fields=False)
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
     @model_validator(mode="before")
     @classmethod
     def _suggest_keys(cls, values: Any) -> Any:
@@ -240,7 +245,7 @@ def load_config(
     given = [(key, value) for key, value in options.items() if value is not None]
     changes = [*flatten(inherited or {}).items(), *flatten(stored).items(), *pairs, *given]
     values = Config().model_dump(mode="json")
-    if dict(changes).get("preset") == "paper":
+    if str(dict(changes).get("preset")).lower() == "paper":
         changes = [*flatten(_PAPER).items(), *changes]
     for key, value in changes:
         values = _assign(values, key.split("."), value, key)
@@ -309,7 +314,9 @@ def _read(source: PathLike | None) -> dict[str, Any]:
     path = Path(source)
     if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
         raise ConfigError(f"{path}: expected a YAML config file of at most 1 MB")
-    values = _load_yaml(path.read_bytes(), path) or {}
+    values = _load_yaml(path.read_bytes(), path)
     if not isinstance(values, dict):
-        raise ConfigError(f"{path}: expected `key: value` lines, got {type(values).__name__}")
+        raise ConfigError(
+            f"{path}: expected `key: value` lines, got {'nothing' if values is None else repr(values)[:40]}"
+        )
     return values

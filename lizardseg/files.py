@@ -49,7 +49,7 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise OutputError(f"{folder}: another job is writing here; wait for it or choose another --out") from None
+        raise OutputError(f"{folder}: another job or a review is using it; end that, or choose another --out") from None
     try:
         yield
     finally:

@@ -73,8 +73,8 @@ def cut_pieces(
         block_px = int(min(max(even, MIN_BLOCK_PX), block_px))
     pieces = []
     for image, size, frame in zip(images, sizes, frames, strict=True):
-        for window, truth in _cut(image, size, block_px, point_length_px):
-            block = f"{image.path}@{window.x0},{window.y0}"
+        for window, cell, truth in _cut(image, size, block_px, point_length_px):
+            block = f"{image.path}@{cell}"
             shapes = bodies(truth.annotations, point_length_px)
             hulls = np.reshape([hull_points(shapely.get_coordinates(shape)) for shape in shapes], (-1, len(CIRCLE), 2))
             scales = (image.width / size[0], image.height / size[1]) * 2
@@ -85,13 +85,16 @@ def cut_pieces(
 
 def _cut(
     image: LabelledImage, size: tuple[int, int], block_px: int, point_length_px: float
-) -> Iterator[tuple[Window, LabelledImage]]:
+) -> Iterator[tuple[Window, tuple[int, int], LabelledImage]]:
+    """Each piece's window, its block and its labels. Sparse pieces nest in the blocks that a whole image gets."""
     if size == (image.width, image.height) and max(size) <= block_px and image.searched is None:
-        yield Window(0, 0, *size), image
+        yield Window(0, 0, *size), (0, 0), image
         return
     scale = np.divide(size, (image.width, image.height))
-    side = block_px if image.searched is None else min(block_px, SPARSE_BLOCK_PX)
-    xs, ys = (np.linspace(0, length, math.ceil(length / side) + 1).round().astype(int) for length in size)
+    parts_across = 1 if image.searched is None else math.ceil(block_px / SPARSE_BLOCK_PX)
+    xs, ys = (
+        np.unique(np.linspace(0, n, parts_across * math.ceil(n / block_px) + 1).round().astype(int)) for n in size
+    )
     shapes = _moved([note.shape for note in image.annotations], scale, 0)
     notes = [replace(note, shape=shape) for note, shape in zip(image.annotations, shapes, strict=True)]
     owners: dict[tuple[int, int], list[int]] = defaultdict(list)
@@ -110,6 +113,7 @@ def _cut(
             inside = ((rejected >= window[:2]) & (rejected < window[2:])).all(1)
             yield (
                 window,
+                (column // parts_across, row // parts_across),
                 replace(
                     image,
                     width=window.width,

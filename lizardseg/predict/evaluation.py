@@ -18,7 +18,7 @@ from lizardseg.labels.bodies import bodies, check_size, extents
 from lizardseg.metrics.matching import match
 from lizardseg.metrics.scores import Tally, object_scores, pool
 from lizardseg.models.folder import Model, load_model
-from lizardseg.predict.blocks import plan_blocks, search_block
+from lizardseg.predict.blocks import Block, plan_blocks, search_block
 from lizardseg.predict.objects import Detection, distinct
 from lizardseg.predict.runtime import cores
 from lizardseg.predict.search import Searcher
@@ -36,11 +36,9 @@ class Case:
 
     def scored(self, border: float) -> shapely.Geometry:
         """The ground on which the labels are complete, less a border."""
-        whole = [Window(0, 0, self.truth.width, self.truth.height)]
-        inner = shapely.union_all(
-            [shapely.box(*w) for w in (whole if self.truth.searched is None else self.truth.searched)]
-        )
-        inner = inner.buffer(-border, join_style="mitre") if border else inner
+        inner = shapely.box(0, 0, self.truth.width, self.truth.height).buffer(-border, join_style="mitre")
+        if self.truth.searched is not None:
+            inner &= shapely.union_all([shapely.box(*window) for window in self.truth.searched])
         return inner.difference(shapely.union_all(self.truth.ignored)) if self.truth.ignored else inner
 
     def matches(self) -> np.ndarray:
@@ -109,13 +107,20 @@ def evaluate(
     labelled = read_labels(labels, images, bands).images
     searcher = Searcher(model, threshold, exhaustive)
 
-    def run(truth: LabelledImage) -> Case:
+    def plan(truth: LabelledImage) -> list[Block]:
         with Raster(truth.path, bands) as raster:
             check_size(truth, raster)
-            blocks = plan_blocks(raster, model, (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m)
-            found = [d for block in blocks for d in search_block(searcher, raster, block).detections]
-            return Case(truth, distinct(found), model.length_px * raster.width / blocks[0].size[0])
+            return plan_blocks(raster, model, (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m)
 
+    def run(job: tuple[LabelledImage, Block]) -> list[Detection]:
+        with Raster(job[0].path, bands) as raster:
+            return search_block(searcher, raster, job[1]).detections
+
+    plans = [(truth, plan(truth)) for truth in labelled]
+    jobs, cases = [(truth, block) for truth, blocks in plans for block in blocks], []
     with ThreadPoolExecutor(cores()) as threads:
-        cases = list(tqdm(threads.map(run, labelled), "evaluating", len(labelled), leave=False, disable=None))
+        found = iter(list(tqdm(threads.map(run, jobs), "evaluating", len(jobs), leave=False, disable=None)))
+    for truth, blocks in plans:
+        detections = distinct([d for _ in blocks for d in next(found)])
+        cases.append(Case(truth, detections, model.length_px * truth.width / blocks[0].size[0]))
     return score_cases(cases, model.classes, searcher.threshold, border)

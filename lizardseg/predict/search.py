@@ -16,6 +16,7 @@ from lizardseg.predict.runtime import Maps, Network, load_network
 HALO_PX = 32  # context that a first-look tile gets beyond the part that it answers for
 GRID_PX = 8  # the first look's cell; second-look windows sit on this grid
 SEAM_PX = 16  # how far beyond its edge an area is searched, so that no animal falls between two
+EDGE_PX = 2  # a centre this near the image's edge is that of an animal joined to its own mirror image
 CLOSE_CALL = 0.7  # logits either side of the threshold within which a candidate gets all eight views
 NEAR_MISS = 0.4  # detections are kept for review down to this share of the threshold
 BLEND_TILE_PX = 256
@@ -94,8 +95,9 @@ class Searcher:
                 d.placed(*origin) for group in self._groups(places) for d in self._decide(part, group, glance, view)
             ]
         # Further out, what was seen may be the mirror image of the margin.
-        x0, y0, x1, y1 = area.grown(SEAM_PX).overlap(Window(0, 0, width, height).grown(GRID_PX))
+        x0, y0, x1, y1 = area.grown(SEAM_PX).overlap(Window(0, 0, width, height).grown(EDGE_PX))
         found = [_within(d, width, height) for d in found if x0 < d.x < x1 and y0 < d.y < y1]
+        found = [d for d in found if not _mostly_outside(d, width, height, self.model.length_px)]
         if valid is not None:
             found = [d for d in found if valid[int(d.y), int(d.x)]]
             picture = None if picture is None else picture * valid
@@ -221,6 +223,13 @@ def _as_bytes(maps: Maps, area: Window) -> np.ndarray:
     """The mask's probability from 0 to 255, or the heat map's where there is no mask."""
     logits = maps["mask"].max(-1) if "mask" in maps else cv2.resize(heat(maps), (area.width, area.height))
     return np.rint(255 * sigmoid(logits)).astype(np.uint8)
+
+
+def _mostly_outside(found: Detection, width: int, height: int, length_px: float) -> bool:
+    """Whether an edge leaves less than half of an animal, which is then the neighbouring image's to count."""
+    x0, y0, x1, y1 = found.box
+    cuts = ((min(found.x, width - found.x), x1 - x0), (min(found.y, height - found.y), y1 - y0))
+    return any(gap < EDGE_PX and depth < length_px / 2 for gap, depth in cuts)
 
 
 def _within(found: Detection, width: int, height: int) -> Detection:

@@ -88,9 +88,9 @@ def build_corpus(
         boxes = extents([note for note in image.annotations if note.kind != "point"], 0)
         lengths.append((boxes[:, 2:] - boxes[:, :2]).max(1) * size[0] / image.width)
     known = np.concatenate(lengths)
-    length_px, longest_px = np.percentile(
-        known if len(known) else [init.length_px if init else config.data.point_length_px], [50, 95]
-    ).tolist()
+    if not len(known):  # the labels are only points
+        known = np.linspace(*config.compose.length_px or (init.length_px if init else config.data.point_length_px,) * 2)
+    length_px, longest_px = np.percentile(known, [50, 95]).tolist()
 
     size_of, needed = dict(zip((i.path for i in images), sizes, strict=True)), max(config.folds, MIN_GROUPS)
     own, held, bare = (
@@ -102,7 +102,13 @@ def build_corpus(
     everything = Part((*own, *bare), tuple(cutouts))
     if valid and config.folds > 1:
         raise ConfigError("--valid and --folds both choose the validation data; give one of them (or --folds 1)")
-    folds = [(everything, Part(tuple(held), ()))] if valid else _split(own, bare, cutouts, config)
+    if valid:
+        # Real animals measure recall, but false detections still need ground of their own.
+        empty = _split([], bare, cutouts, config)[0][1].pieces if cutouts else ()
+        rest = tuple(piece for piece in everything.pieces if piece not in empty)
+        folds = [(Part(rest, tuple(cutouts)), Part((*held, *empty), ()))]
+    else:
+        folds = _split(own, bare, cutouts, config)
     outlines = bool(cutouts) or any(note.kind == "outline" for image in labelled for note in image.annotations)
     return Corpus(cache, classes, gsd_m, length_px, longest_px, outlines, folds, everything)
 

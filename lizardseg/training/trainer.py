@@ -70,7 +70,6 @@ def train(
         "preset": preset,
         "folds": 1 if valid and folds is None else folds,
         "gsd_mm": gsd_mm,
-        "compose.length_px": length_px,
         "validation.expected_per_ha": expected_per_ha,
         "second_look.encoder": encoder and os.fspath(encoder),
     }
@@ -81,9 +80,13 @@ def train(
     bare = [_unlabelled(path, bands) for path in find_images([ground])] if ground else []
     resolution = resolve_gsd([*labelled, *held, *bare], chosen, parent, bands)
     cutouts: list[Cutout] = []
+    chosen = _with_lengths(
+        chosen, length_cm, length_px, resolution[0], resolution[1][-1][0] / [*labelled, *held, *bare][-1].width
+    )
     if photos or animal:
-        chosen = _with_lengths(chosen, length_cm, length_px, resolution[0])
-        longest = (chosen.compose.length_px or (0, 0))[1]
+        if not chosen.compose.length_px:
+            raise ConfigError("say how long the animals are in the survey: --length-px MIN MAX or --length-cm MIN MAX")
+        longest = chosen.compose.length_px[1]
         for image, size in zip(bare, resolution[1][-len(bare) :], strict=True):
             if min(size) < longest:
                 raise ImageError(
@@ -93,7 +96,7 @@ def train(
         cutouts += gather_cutouts(photos, longest=round(3 * longest)) if photos else []
         cutouts += render_cutouts(animal, chosen.compose.rendered, chosen.seed) if animal else []
     labelled, held, cutouts = _one_name(labelled, held, cutouts)
-    density = expected_density(chosen, resolution[0], sparse=bool(cutouts) and not valid)
+    density = expected_density(chosen, resolution[0], sparse=bool(cutouts))
 
     paused = time.monotonic()
     source = chosen.second_look.encoder if chosen.second_look.enabled else None
@@ -151,12 +154,14 @@ def _unlabelled(path: Path, bands: Sequence[int] | None) -> LabelledImage:
 
 
 def _with_lengths(
-    config: Config, length_cm: tuple[float, float] | None, length_px: tuple[float, float] | None, gsd_m: float | None
+    config: Config,
+    length_cm: tuple[float, float] | None,
+    length_px: tuple[float, float] | None,
+    gsd_m: float | None,
+    scale: float,
 ) -> Config:
+    """The config with the animals' lengths in the model's pixels, of which the ground's are `scale`."""
     if length_cm and (length_px or not gsd_m):
         raise ConfigError("--length-cm replaces --length-px, and needs --gsd-mm or georeferenced ground")
-    if length_cm and gsd_m:
-        return load_config(config, {"compose.length_px": [round(cm / 100 / gsd_m, 1) for cm in length_cm]})
-    if not config.compose.length_px:
-        raise ConfigError("say how long the animals are in the survey: --length-px MIN MAX or --length-cm MIN MAX")
-    return config
+    lengths = [cm / 100 / gsd_m for cm in length_cm] if length_cm and gsd_m else [scale * px for px in length_px or ()]
+    return load_config(config, {"compose.length_px": [round(px, 1) for px in lengths]}) if lengths else config

@@ -216,5 +216,6 @@ class Tuner:
                 ),
                 "empty_megapixels": round(ground.megapixels, 1),
             }
-        per_ha = model.gsd_m and round(scores["false_per_100_megapixels"] / (model.gsd_m**2 * 1e4), 1)
+        worse = max(scores["false_per_100_megapixels"], scores.get("extrapolated_false_per_100_megapixels", 0))
+        per_ha = model.gsd_m and round(worse / (model.gsd_m**2 * 1e4), 1)
         return scores | {"false_per_ha": per_ha, "expected_per_100_megapixels": self._density and 100 * self._density}

@@ -152,6 +152,15 @@ def test_only_searched_ground_is_labelled():
     assert piece.truth.rejected == ((650 - 512, 660 - 512),)
 
 
+def test_a_review_shares_its_groups_with_labels_of_the_same_mosaic():
+    whole = LabelledImage(Path("m.tif"), 11_000, 3000)
+    pieces = cut_pieces(
+        [whole, replace(whole, searched=(Window(3000, 100, 6000, 2000),))], [(11_000, 3000)] * 2, 10, 2048, 1
+    )
+    blocks = {piece.group: piece.source for piece in pieces if piece.truth.searched is None}
+    assert all(blocks[piece.group].overlap(piece.source) == piece.source for piece in pieces)
+
+
 def test_tiles_named_after_a_frame_stay_together_but_frames_do_not():
     tiles = [LabelledImage(Path(f"DJI_00{frame}_{tile}.jpg"), 9, 9) for frame in range(10, 16) for tile in range(3)]
     frames = [LabelledImage(Path(f"DJI_00{frame}.jpg"), 9, 9) for frame in range(10, 30)]

@@ -1,10 +1,13 @@
 import json
 
 import pytest
+import shapely
 
 import lizardseg
 from lizardseg.errors import LabelError
-from lizardseg.imagery import write_picture
+from lizardseg.imagery import Window, write_picture
+from lizardseg.labels import Annotation, LabelledImage
+from lizardseg.predict.evaluation import Case
 from tests.standin import make_model, scene
 
 
@@ -26,6 +29,12 @@ def test_scores_are_those_worked_out_by_hand(tmp_path):
     assert scores["jaccard"] == pytest.approx(2 / 5, abs=0.03)
     assert scores["accuracy"] == pytest.approx(1 - 3 * 314 / 60000, abs=0.002)
     assert lizardseg.evaluate(labels, model, border=30)["precision"] == 0.6667
+
+
+def test_the_border_is_the_images_and_does_not_eat_searched_windows(tmp_path):
+    note = Annotation("lizard", "box", shapely.box(90, 90, 110, 110))
+    truth = LabelledImage(tmp_path, 300, 200, (note,), searched=(Window(80, 80, 120, 120),))
+    assert Case(truth, [], 20).tally(border=36).animals == 1
 
 
 def test_labels_drawn_at_another_size_are_refused(tmp_path):

@@ -77,6 +77,12 @@ def test_both_looks_have_a_say_in_the_score(tmp_path):
     assert logit(found.score) == pytest.approx(0.75 * logit(alone.score), abs=0.01)
 
 
+@pytest.mark.parametrize(("length_px", "count"), [(14, 2), (30, 1)])
+def test_an_animal_on_an_edge_counts_if_half_a_body_length_shows(tmp_path, length_px, count):
+    searcher = Searcher(replace(make_model(tmp_path), length_px=length_px))
+    assert len(searcher.search(Pixels(scene(96, 64, [(0, 32), (50, 32)]), None)).detections) == count
+
+
 def test_touching_animals_get_an_outline_each(tmp_path):
     found = Searcher(make_model(tmp_path)).search(Pixels(scene(200, 100, [(80, 50), (101, 50)]), None)).detections
     assert [shapely.Polygon(d.outline).area for d in found] == pytest.approx([np.pi * 100] * 2, rel=0.1)

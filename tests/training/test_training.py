@@ -121,7 +121,9 @@ def test_photos_and_ground_alone_train_a_counter(disc_labels, tmp_path):
     assert model.config["compose"]["length_px"] == [16, 24]
     assert model.validation["composited"]
     assert model.validation["expected_per_100_megapixels"] == pytest.approx(20)
-    assert model.validation["false_per_ha"] == pytest.approx(25 * model.validation["false_per_100_megapixels"], abs=0.1)
+    assert model.validation["false_per_ha"] == pytest.approx(
+        25 * max(v for k, v in model.validation.items() if "false_per_100" in k), abs=0.1
+    )
     assert lizardseg.evaluate(disc_labels, model)["f1"] > 0.85
 
 
