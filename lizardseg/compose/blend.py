@@ -8,6 +8,7 @@ from lizardseg.compose.sprites import noise, step
 from lizardseg.config import Compose
 
 MARGIN_PX = 5  # room for the soft edge and the shadow
+GRAIN = 6  # grey levels; stronger detail is the ground's own
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], np.float32) / np.sqrt(3)
 
@@ -114,8 +115,8 @@ def blend(
     softness = config.blur_px * rng.random() * (1.3 - 0.6 * _crispness(ground))
     if softness > 0.3:
         rgb = cv2.GaussianBlur(rgb, (5, 5), softness)
-    if rng.random() < 0.3:
-        rgb += rng.uniform(1, 5) * rng.standard_normal(alpha.shape, np.float32)[..., None]
+    # A real animal has the camera's grain on it, like the ground; without that, smoothness would give it away.
+    rgb += min(rng.uniform(0, 2), 1) * np.clip(floor - cv2.blur(floor, (5, 5)), -GRAIN, GRAIN)
     if rng.random() < config.cover_share / 2:  # ground shows through, as through foliage
         cover = noise(rng, alpha.shape, max(alpha.shape) * rng.uniform(0.03, 0.2), np.exp(rng.uniform(-1, 1)))
         hidden = np.sort(cover[body > 0])[int(body.sum() * rng.uniform(0.05, 0.35))] if body.any() else 0

@@ -81,6 +81,10 @@ def relight(rng: np.random.Generator, rgb: np.ndarray, augment: Augment) -> np.n
 
 
 def recompress(rng: np.random.Generator, rgb: np.ndarray) -> np.ndarray:
-    """A trip through JPEG, so that pasted things carry the same marks as the ground."""
+    """Often sensor noise, then a trip through JPEG, so that pasted things carry the same marks as the ground."""
+    if rng.random() < 0.5:
+        noise = np.frombuffer(rng.bytes(rgb.size), np.uint8).reshape(rgb.shape)
+        strength = rng.uniform(0, 0.06)
+        rgb = cv2.addWeighted(rgb, 1, noise, strength, -127.5 * strength)
     quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(75, 97))]
     return cv2.imdecode(cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), quality)[1], cv2.IMREAD_COLOR_RGB)

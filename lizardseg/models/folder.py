@@ -80,6 +80,8 @@ def load_model(folder: PathLike | Model) -> Model:
     stored = read_description(folder, "counter")
     try:
         model = Model(Path(folder), **{**stored, "classes": tuple(stored["classes"])})
+        if not 0 < model.threshold <= 1:
+            raise ModelError(f"{folder}: the threshold must be above 0 and at most 1, not {model.threshold}")
     except (KeyError, TypeError) as error:
         raise ModelError(f"{folder}: model.json is damaged ({error})") from None
     for look, precision in model.precision.items():

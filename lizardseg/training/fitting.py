@@ -127,7 +127,7 @@ class Fitter:
             }
             self.config = load_config(self.config, {f"validation.{key}": value for key, value in fewer.items()})
             seconds *= kept
-        return 6 + seconds
+        return 6 + 1.3 * seconds
 
 
 def _seconds_per_pixel(network: keras.Model) -> float:

@@ -20,7 +20,7 @@ from lizardseg.errors import ConfigError
 from lizardseg.imagery import Pixels
 from lizardseg.labels import Annotation, LabelledImage
 from lizardseg.labels.shapes import from_mask
-from lizardseg.metrics.scores import best_threshold, false_rate, object_scores, pool
+from lizardseg.metrics.scores import Tally, best_threshold, false_rate, object_scores, pool
 from lizardseg.models.folder import Model
 from lizardseg.predict.evaluation import Case, score_cases
 from lizardseg.predict.objects import sigmoid
@@ -29,7 +29,7 @@ from lizardseg.predict.search import Searcher
 from lizardseg.training.corpus import Part
 
 T = TypeVar("T")
-LOWEST_GATE, HIGHEST_GATE = 0.04, 0.3
+LOWEST_GATE, HIGHEST_GATE = 0.04, 0.25
 ALLOWED_LOSS = 0.005  # of F1, for coarser arithmetic; or two animals' worth where there are few
 DEFAULT_PER_100_MEGAPIXELS = 20.0
 GROUND_ZOOMS = (0.8, 1.25)
@@ -198,9 +198,15 @@ class Tuner:
         )
         return Marks(animals, ground, any(exam.composited for exam in exams))
 
+    def _empty(self, marks: Marks) -> Tally:
+        """Without the borders, where the mirror makes symmetrical shapes that the inside of a mosaic does not have."""
+        return pool(
+            [replace(c.tally(self._border), megapixels=c.scored(self._border).area / 1e6) for c in marks.ground]
+        )
+
     def threshold(self, marks: Marks) -> tuple[float, float]:
         """The best threshold and its F1."""
-        ground = pool([case.tally() for case in marks.ground]) if marks.ground else None
+        ground = self._empty(marks) if marks.ground else None
         return best_threshold(pool([case.tally(self._border) for case in marks.cases]), ground, self._density)
 
     def scores(self, marks: Marks, model: Model) -> dict[str, Any]:
@@ -208,7 +214,7 @@ class Tuner:
         scores = score_cases(marks.cases, model.classes, model.threshold, self._border)
         scores |= {"composited": marks.composited, "border_px": round(self._border, 1)}
         if marks.ground:
-            ground = pool([case.tally() for case in marks.ground])
+            ground = self._empty(marks)
             scores |= {
                 "false_per_100_megapixels": object_scores(ground, model.threshold)["false_per_100_megapixels"],
                 "extrapolated_false_per_100_megapixels": round(
