@@ -66,7 +66,10 @@ class Searcher:
         self._tile_px: int = model.config["predict"]["tile_px"]
         self._averaging: str = "always" if exhaustive else model.config["predict"]["averaging"]
         self._first_weight: float = model.config["predict"]["first_weight"] * ("second" in model.precision)
-        self._scan = self._load("first", None if model.config["preset"] == "paper" else "centres", self._tile_px)
+        masks_only = model.config["preset"] == "paper"
+        # A mask peaks all over an animal and is read from the whole of a window, so its windows can lie further apart.
+        self._spacing = model.window_px / (3 if masks_only and "second" not in model.precision else 6)
+        self._scan = self._load("first", None if masks_only else "centres", self._tile_px)
         self._close = self._load("second" if "second" in model.precision else "first", None, model.window_px)
 
     def _load(self, name: Look, only: str | None, usual_px: int) -> Network:
@@ -149,7 +152,7 @@ class Searcher:
         side, windows = self.model.window_px, []
         corners = np.empty((0, 2), int)
         for window in map(self._window, places[np.argsort(-places[:, 2], kind="stable"), :2]):
-            if not (np.abs(corners - window[:2]).max(1) <= side / 6).any():
+            if not (np.abs(corners - window[:2]).max(1) <= self._spacing).any():
                 windows.append(window)
                 corners = np.vstack([corners, window[:2]])
         groups = np.arange(len(corners))
@@ -188,7 +191,7 @@ class Searcher:
             seen.append((window, maps))
             for place in places[offsets < 0.42 * side, :2] + window[:2] if number < len(windows) else ():
                 inside = ((place >= 0) & (place < rgb.shape[1::-1])).all()
-                if inside and np.abs(np.array(queue)[:, :2] + side / 2 - place).max(1).min() > side / 5:
+                if inside and np.abs(np.array(queue)[:, :2] + side / 2 - place).max(1).min() > 1.2 * self._spacing:
                     queue.append(self._window(place))
         return seen
 

@@ -66,7 +66,7 @@ class Fitter:
             for look in model.precision
         }
         gate = float(np.median([m.gate for m, _ in tuned]))
-        refit = replace(refit, threshold=self._tuner.threshold(marks)[0], gate=gate, precision=finest)
+        refit = replace(refit, threshold=self._tuner.threshold(marks), gate=gate, precision=finest)
         self._tuner.compile(refit, generator)
         each = [self._tuner.scores(own, refit) for _, own in tuned]
         values = {name: [scores[name] for scores in each] for name in SCORES}
@@ -127,7 +127,7 @@ class Fitter:
             }
             self.config = load_config(self.config, {f"validation.{key}": value for key, value in fewer.items()})
             seconds *= kept
-        return 6 + 1.3 * seconds
+        return 6 + 1.7 * seconds
 
 
 def _seconds_per_pixel(network: keras.Model) -> float:

@@ -141,20 +141,18 @@ class Tuner:
         model = replace(model, gate=self._gate(model, exams))
         quick = {**model.config, "predict": {**model.config["predict"], "averaging": "never"}}
         marks = self._sit(replace(model, config=quick), exams, "validating")
-        threshold, reference = self.threshold(marks)
-        model = replace(model, threshold=threshold)
+        threshold, reference = self.threshold(marks), self._plain_f1(marks)
         animals = sum(len(case.truth.annotations) for case in marks.cases)
         for precision in self._trials(model):
             trial = replace(model, precision=precision)
             self.compile(trial, generator)
-            score = self.threshold(
-                self._sit(replace(trial, config=quick), exams, "trying " + "/".join(precision.values()))
-            )[1]
-            if score >= reference - max(ALLOWED_LOSS, min(1.5 / max(animals, 1), 0.02)):
+            marks = self._sit(replace(trial, config=quick), exams, "trying " + "/".join(precision.values()))
+            if self._plain_f1(marks) >= reference - max(ALLOWED_LOSS, min(1.5 / max(animals, 1), 0.02)):
                 model = trial
                 break
+        model = replace(model, threshold=threshold)
         marks = self._sit(model, exams, "choosing the threshold")
-        return replace(model, threshold=self.threshold(marks)[0]), marks
+        return replace(model, threshold=self.threshold(marks)), marks
 
     def _trials(self, model: Model) -> list[dict[Any, str]]:
         """Precisions to try, fastest first. The first look does most of the work, so it keeps int8 longest."""
@@ -204,10 +202,13 @@ class Tuner:
             [replace(c.tally(self._border), megapixels=c.scored(self._border).area / 1e6) for c in marks.ground]
         )
 
-    def threshold(self, marks: Marks) -> tuple[float, float]:
-        """The best threshold and its F1."""
+    def _plain_f1(self, marks: Marks) -> float:
+        """The best F1 on the exams as they are. One at a survey's density hangs on too few detections to compare by."""
+        return best_threshold(pool([case.tally(self._border) for case in (*marks.cases, *marks.ground)]))[1]
+
+    def threshold(self, marks: Marks) -> float:
         ground = self._empty(marks) if marks.ground else None
-        return best_threshold(pool([case.tally(self._border) for case in marks.cases]), ground, self._density)
+        return best_threshold(pool([case.tally(self._border) for case in marks.cases]), ground, self._density)[0]
 
     def scores(self, marks: Marks, model: Model) -> dict[str, Any]:
         """The validation scores to save. Where there is empty ground, the false detections per area are its own."""
