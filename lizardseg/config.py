@@ -17,6 +17,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from typing_extensions import TypeVar
 
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
@@ -227,30 +228,34 @@ _PAPER = {
     ],
 }
 Settings = Mapping[str, Any] | Iterable[str]
+AnyConfig = TypeVar("AnyConfig", bound=Config, default=Config)
 
 
 def load_config(
     source: Config | PathLike | None = None,
     settings: Settings = (),
     inherited: Mapping[str, Any] | None = None,
+    schema: type[AnyConfig] = Config,  # type: ignore[assignment]
     **options: Any,
-) -> Config:
+) -> AnyConfig:
     """Merge, later over earlier: the preset, `inherited`, `source` (a Config or a YAML file), `settings`, `options`.
 
     Settings are `dotted.key=value` strings or a mapping; a stage is addressed by position, name or `*`. Options that
-    are None are passed over. Raises ConfigError.
+    are None are passed over. `schema` is a Config with more sections; a `source` that is one keeps them. Raises
+    ConfigError.
     """
     stored = source.model_dump(mode="json", exclude_unset=True) if isinstance(source, Config) else _read(source)
     pairs = flatten(settings).items() if isinstance(settings, Mapping) else [_parse(setting) for setting in settings]
     given = [(key, value) for key, value in options.items() if value is not None]
     changes = [*flatten(inherited or {}).items(), *flatten(stored).items(), *pairs, *given]
-    values = Config().model_dump(mode="json")
+    schema = type(source) if isinstance(source, schema) else schema
+    values = schema().model_dump(mode="json")
     if str(dict(changes).get("preset")).lower() == "paper":
         changes = [*flatten(_PAPER).items(), *changes]
     for key, value in changes:
         values = _assign(values, key.split("."), value, key)
     try:
-        return Config.model_validate(values)
+        return schema.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
         got = "" if problem["type"] in ("value_error", "missing") else f", got {problem['input']!r:.80}"

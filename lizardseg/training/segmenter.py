@@ -47,7 +47,7 @@ def train_segmenter(
     started, out = time.monotonic(), Path(out)
     deadline = deadline_of(started, minutes)
     check_model_out(out)
-    chosen = load_config(config, settings, _DEFAULTS, **{"second_look.encoder": encoder and str(encoder)})
+    chosen = load_config(config, settings, _DEFAULTS, Config, **{"second_look.encoder": encoder and str(encoder)})
     images = [i for i in read_labels(photos).images if any(note.kind == "outline" for note in i.annotations)]
     if not images:
         raise LabelError(f"{photos}: has no masks or outlines, which a segmenter needs to learn from")
