@@ -71,7 +71,7 @@ def openvino_network(
     graph = _read(path)
     if only:
         graph = _openvino().Model([graph.output(only).get_node()], graph.get_parameters())
-    names = [min(output.get_names() & {"centres", "mask"}) for output in graph.outputs]
+    names = [output.get_node().get_friendly_name().partition("/")[0] for output in graph.outputs]
     options: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
     if on == "CPU":
         options |= {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
