@@ -16,6 +16,7 @@ Encoder = Annotated[
     str | None,
     typer.Option(metavar="imagenet|none|DIR", help="Starting weights. Default: imagenet, downloaded once."),
 ]
+Comet = Annotated[str | None, typer.Option(metavar="online|offline", help="Also log to Comet. Default: off.")]
 Init = Annotated[Path | None, typer.Option(metavar="MODEL", help="Fine-tune this model.")]
 Photos = Annotated[Path | None, typer.Option(metavar="DIR", help="Labelled photos or RGBA cut-outs of the animal.")]
 Animal = Annotated[str | None, typer.Option(metavar="lizard", help="Render the animals; no photos are needed.")]

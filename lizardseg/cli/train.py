@@ -31,6 +31,7 @@ def command(
     encoder: options.Encoder = None,
     init: options.Init = None,
     bands: Bands = None,
+    comet: options.Comet = None,
 ) -> None:
     """Train a model from labelled images, or from photos and empty ground."""
     model = lizardseg.train(
@@ -53,6 +54,7 @@ def command(
         encoder=encoder,
         init=init,
         bands=parse_bands(bands),
+        comet=comet,
     )
     composited = ", with composited animals" if model.validation["composited"] else ""
     typer.echo(f"Saved the model to {out}. On held-out data{composited}:\n{describe_scores(model.validation)}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 
-from lizardseg.config import Config, load_config
+from lizardseg.config import AnyConfig, load_config
 from lizardseg.errors import ConfigError
 from lizardseg.predict.runtime import cores, cpu_precisions
 
@@ -27,10 +27,10 @@ def _muffled() -> Iterator[None]:
             os.close(kept)
 
 
-def start(config: Config) -> Config:
+def start(config: AnyConfig) -> AnyConfig:
     """Import and set up Keras. Returns the config with `mixed_precision` decided."""
     pays = _set_up(config.gpu_memory_mb)
-    return load_config(config, mixed_precision=pays if config.mixed_precision is None else None)
+    return load_config(config, schema=type(config), mixed_precision=pays if config.mixed_precision is None else None)
 
 
 def _set_up(gpu_memory_mb: int | None) -> bool:

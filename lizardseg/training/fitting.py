@@ -1,24 +1,25 @@
 """A whole training run: each fold's networks and their tuning, the refit, and the time that each may take."""
 
-import csv
 import logging
 import shutil
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
+import shapely
 
 from lizardseg.config import Config, load_config
 from lizardseg.data.generator import Generator
+from lizardseg.metrics.scores import pool
 from lizardseg.models.encoder import Weights
 from lizardseg.models.folder import Look, Model
 from lizardseg.training.corpus import Corpus, Part
+from lizardseg.training.figures import Sample
 from lizardseg.training.looks import build_networks, make_compositor, train_look
-from lizardseg.training.stages import Outcome
-from lizardseg.training.tuning import GROUND_ZOOMS, LOWEST_GATE, Marks, Tuner, set_exams
+from lizardseg.training.tracking import Run
+from lizardseg.training.tuning import GROUND_ZOOMS, LOWEST_GATE, Exam, Marks, Tuner, set_exams
 
 log = logging.getLogger(__name__)
 TUNING_SHARE = 0.2  # the most of a time budget that validation may take
@@ -33,16 +34,27 @@ def window_side(config: Config, corpus: Corpus) -> int:
 
 
 class Fitter:
-    """Trains under `workshop`, from where a killed run resumes. `config` gains what a time budget decided."""
+    """Trains in the run's workshop, from where a killed run resumes. `config` gains what a time budget decided."""
 
     def __init__(
-        self, corpus: Corpus, config: Config, tuner: Tuner, encoder: Weights | None, init: Model | None, workshop: Path
+        self, corpus: Corpus, config: Config, tuner: Tuner, encoder: Weights | None, init: Model | None, run: Run
     ) -> None:
-        self.config, self.history = config, list[dict[str, Any]]()
-        self._corpus, self._tuner, self._encoder, self._init, self._workshop = corpus, tuner, encoder, init, workshop
+        self.config = config
+        self._corpus, self._tuner, self._encoder, self._init, self._run = corpus, tuner, encoder, init, run
 
-    def fit(self, deadline: float | None) -> Model:
-        """The tuned model, in a folder of the workshop. The first fold fits the budget; the rest take its steps."""
+    def fit(self) -> Model:
+        """Fill the run's folder, all but model.json, and return the tuned model."""
+        model, marks = self._fit(self._run.deadline)
+        for look, precision in model.precision.items():
+            for pattern in (f"{look}.keras", f"{look}.onnx", *[f"{look}-int8.*"] * (precision == "int8")):
+                for path in model.folder.glob(pattern):
+                    shutil.copyfile(path, self._run.out / path.name)
+        tally = pool([case.tally(model.validation["border_px"]) for case in marks.cases])
+        self._run.finish(model.config, model.validation, tally)
+        return replace(model, folder=self._run.out)
+
+    def _fit(self, deadline: float | None) -> tuple[Model, Marks]:
+        """The first fold fits the budget; the rest take its steps."""
         folds, tuned = self._corpus.folds, []
         for number, (train, valid) in enumerate(folds):
             now, runs = time.monotonic(), len(folds) + (len(folds) > 1)
@@ -54,10 +66,14 @@ class Fitter:
                 make_compositor(valid, self._corpus.cache, self.config, for_training=False),
                 self.config,
             )
-            tuned.append(self._tuner.tune(model, exams, generator))
-        model, marks = tuned[0]
+            model, marks = self._tuner.tune(model, exams, generator)
+            tuned.append((model, marks))
+            scores = self._tuner.scores(marks, model)
+            self._run.score(scores, self._run.fold)
+            if number == 0:
+                self._run.show(_samples(exams, marks, model.threshold))
         if len(folds) == 1:
-            return replace(model, validation=self._tuner.scores(marks, model))
+            return replace(model, validation=scores), marks
 
         marks = Marks([c for _, m in tuned for c in m.cases], [c for _, m in tuned for c in m.ground], marks.composited)
         refit, generator = self._train("refit", self._corpus.everything, None, None)
@@ -74,10 +90,11 @@ class Fitter:
             name: {"mean": round(float(np.mean(v)), 4), "std": round(float(np.std(v, ddof=1)), 4), "each": v}
             for name, v in values.items()
         }
-        return replace(refit, validation={**self._tuner.scores(marks, refit), "folds": spread})
+        return replace(refit, validation={**self._tuner.scores(marks, refit), "folds": spread}), marks
 
     def _train(self, name: str, train: Part, valid: Part | None, deadline: float | None) -> tuple[Model, Generator]:
-        corpus, folder = self._corpus, self._workshop / name
+        corpus, folder = self._corpus, self._run.workshop / name
+        self._run.fold = name
         folder.mkdir(exist_ok=True)
         compositor = make_compositor(train, corpus.cache, self.config)
         generator = Generator(corpus.cache, train.pieces, corpus.classes, self.config.augment, compositor)
@@ -93,21 +110,14 @@ class Fitter:
             log.info("Training the %s look%s.", look, f" ({name})" if len(corpus.folds) > 1 else "")
             outcome = train_look(look, network, generator, self.config, sides[look], folder, hard, until)
             hard = np.vstack([hard, outcome.notes[:, :3]])
-            self._record(name, look, outcome, timed=bool(deadline))
+            if deadline:
+                key, stages = "steps" if look == "first" else "second_steps", range(len(self.config.stages))
+                self.config = load_config(self.config, {f"stages.{i}.{key}": outcome.steps(i) for i in stages})
         precision: dict[Look, str] = dict.fromkeys(networks, "f32")
         facts = (corpus.gsd_m, round(corpus.length_px, 1), window_px, corpus.outlines)
         return Model(
             folder, corpus.classes, 0.5, LOWEST_GATE, *facts, precision, self.config.model_dump(mode="json")
         ), generator
-
-    def _record(self, name: str, look: Look, outcome: Outcome, timed: bool) -> None:
-        stages = self.config.stages
-        self.history += [
-            {"run": name, "look": look, **row, "stage": stages[row["stage"]].name} for row in outcome.history
-        ]
-        if timed:
-            key = "steps" if look == "first" else "second_steps"
-            self.config = load_config(self.config, {f"stages.{i}.{key}": outcome.steps(i) for i in range(len(stages))})
 
     def _plan_tuning(self, networks: dict[Look, keras.Model], window_px: int, valid: Part, budget: float) -> float:
         """The seconds that tuning will need, after cutting the validation set down to its share of the budget."""
@@ -138,14 +148,8 @@ def _seconds_per_pixel(network: keras.Model) -> float:
     return (time.monotonic() - began) / pictures[..., 0].size
 
 
-def deliver(model: Model, history: list[dict[str, Any]], out: Path) -> Model:
-    """Copy a model's networks from the workshop to `out`, with the history of its training."""
-    for look, precision in model.precision.items():
-        for pattern in (f"{look}.keras", f"{look}.onnx", *[f"{look}-int8.*"] * (precision == "int8")):
-            for path in model.folder.glob(pattern):
-                shutil.copyfile(path, out / path.name)
-    with (out / "history.csv").open("w", newline="", encoding="utf-8") as file:
-        table = csv.DictWriter(file, list(history[0]))
-        table.writeheader()
-        table.writerows(history)
-    return replace(model, folder=out)
+def _samples(exams: Sequence[Exam], marks: Marks, threshold: float) -> Iterator[Sample]:
+    for exam, case in zip((exam for exam in exams if not exam.empty), marks.cases, strict=True):
+        found = [shapely.Polygon(d.outline) for d in case.found if d.score >= threshold]
+        if found or case.truth.annotations:
+            yield Sample(exam.make()[0].rgb, [note.shape for note in case.truth.annotations], found)

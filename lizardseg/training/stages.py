@@ -20,6 +20,7 @@ from lizardseg.config import Stage
 from lizardseg.errors import ConfigError
 from lizardseg.files import atomic
 from lizardseg.training.optimizers import build_optimizer
+from lizardseg.training.tracking import CURRENT
 
 WARM_UP_STEPS = 40
 Batch = tuple[np.ndarray, dict[str, np.ndarray]]
@@ -69,13 +70,21 @@ def train_stages(
 
     With a `deadline` (on `time.monotonic`) the epochs left share the time left and `lesson.steps` is not used. The
     learning rate depends only on the epoch and the steps taken, so the recorded counts repeat such a run exactly.
+    Within `Run.working`, each epoch is recorded under the checkpoint's stem.
     """
-    notes, history, state = lesson.notes, [], []
+    notes, history, state, run = lesson.notes, [], [], CURRENT.get()
+
+    def record(rows: list[dict[str, Any]]) -> None:
+        for row in rows if run else ():
+            assert run
+            run.epoch(checkpoint.stem, {**row, "stage": stages[row["stage"]].name})
+
     if checkpoint.exists():
         with np.load(checkpoint) as saved:
             notes, history = saved["notes"], json.loads(str(saved["history"]))
             state = [saved[f"arr_{i}"] for i in range(len(saved) - 2)]
         network.set_weights(state[: len(network.weights)])
+        record(history)
     epochs = [(number, epoch) for number, stage in enumerate(stages) for epoch in range(stage.epochs)]
     shape = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
     with tqdm(total=len(epochs), initial=len(history), leave=False, disable=None, bar_format=shape, smoothing=0) as bar:
@@ -123,6 +132,9 @@ def train_stages(
                 )
                 with atomic(checkpoint) as draft:
                     np.savez(draft, *(v.numpy() for v in variables), notes=notes, history=json.dumps(history))
+                record(history[-1:])
+                if run and run.after_epoch:
+                    run.after_epoch(student, len(history))
             network.set_weights(student.get_weights())
     return Outcome(notes, history)
 

@@ -3,14 +3,11 @@
 import hashlib
 import logging
 import os
-import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from lizardseg.compose.cutouts import Cutout
 from lizardseg.compose.extract import UNNAMED, gather_cutouts, render_cutouts
@@ -21,10 +18,9 @@ from lizardseg.imagery import Raster, find_images
 from lizardseg.labels import LabelledImage, read_labels
 from lizardseg.models.encoder import encoder_weights
 from lizardseg.models.folder import Model, load_model, save_model
-from lizardseg.training import backend
 from lizardseg.training.corpus import build_corpus, resolve_gsd
+from lizardseg.training.tracking import Run
 from lizardseg.training.tuning import Tuner, expected_density
-from lizardseg.training.workshop import check_model_out, deadline_of, workshop
 
 log = logging.getLogger(__name__)
 
@@ -50,22 +46,21 @@ def train(
     encoder: PathLike | None = None,
     init: PathLike | Model | None = None,
     bands: Sequence[int] | None = None,
+    comet: str | None = None,
 ) -> Model:
     """Train a model into the new folder `out`, or resume one that was killed there. The options are the command's.
 
     `settings` are the `--set` values, as `key=value` strings or a mapping. Raises a LizardsegError for bad input.
     """
-    started = time.monotonic()
     sources = [labels] if isinstance(labels, str | os.PathLike) else list(labels)
     if out is None:
         raise ConfigError("give `out`, the folder for the new model")
-    deadline = deadline_of(started, minutes)
+    run = Run(out, minutes, comet)
     if not (sources or photos or animal):
         raise ConfigError("give LABELS to train on, or --photos DIR or --animal lizard with --ground DIR")
     if (photos or animal) and not ground:
         raise ConfigError("--photos and --animal need --ground DIR: animal-free pictures of the survey's ground")
-    out, parent = Path(out), load_model(init) if init else None
-    check_model_out(out)
+    parent = load_model(init) if init else None
     options: dict[str, Any] = {
         "preset": preset,
         "folds": 1 if valid and folds is None else folds,
@@ -98,22 +93,16 @@ def train(
     labelled, held, cutouts = _one_name(labelled, held, cutouts)
     density = expected_density(chosen, resolution[0], sparse=bool(cutouts))
 
-    paused = time.monotonic()
     source = chosen.second_look.encoder if chosen.second_look.enabled else None
-    weights = {} if source and parent and "second" in parent.precision else encoder_weights(source)
-    paused = time.monotonic() - paused  # a download is outside the budget
+    with run.unclocked():
+        weights = {} if source and parent and "second" in parent.precision else encoder_weights(source)
     corpus = build_corpus(labelled, held, bare, cutouts, resolution, chosen, parent, bands)
     pasted = [(c.label, hashlib.sha256(c.rgba.tobytes()).hexdigest()) for c in cutouts]
-    identity = (chosen, minutes, corpus.cache.key, pasted, parent and parent.fingerprint())
-    with closing(corpus.cache), workshop(out, identity, started) as (folder, spent):
-        chosen = backend.start(chosen)
-        from lizardseg.training.fitting import Fitter, deliver
+    identity = (corpus.cache.key, pasted, parent and parent.fingerprint())
+    with closing(corpus.cache), run.working(chosen, *identity) as chosen:
+        from lizardseg.training.fitting import Fitter
 
-        fitter = Fitter(corpus, chosen, Tuner(chosen, corpus.length_px, density), weights, parent, folder)
-        model = deliver(fitter.fit(deadline and deadline + paused - spent), fitter.history, out)
-        (out / "config.yaml").write_text(
-            yaml.safe_dump(model.config, sort_keys=False, default_flow_style=None), encoding="utf-8"
-        )
+        model = Fitter(corpus, chosen, Tuner(chosen, corpus.length_px, density), weights, parent, run).fit()
         save_model(model)
     return model
 
