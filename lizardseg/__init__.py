@@ -23,8 +23,12 @@ if TYPE_CHECKING:
     from lizardseg.survey.results import load_results as load_results
     from lizardseg.survey.reviewing import review as review
     from lizardseg.survey.visits import visits as visits
+    from lizardseg.survey.watching import detect as detect
+    from lizardseg.training.detector import import_darknet as import_darknet
+    from lizardseg.training.detector import train_detector as train_detector
     from lizardseg.training.extraction import extract as extract
     from lizardseg.training.segmenter import train_segmenter as train_segmenter
+    from lizardseg.training.sweeping import sweep as sweep
     from lizardseg.training.trainer import train as train
 
 __version__ = "0.1.0"
@@ -34,17 +38,21 @@ _HOMES = {
     "append": "compose.scenes",
     "count": "survey.counting",
     "demo": "demo_survey",
+    "detect": "survey.watching",
     "estimate": "survey.estimation",
     "evaluate": "predict.evaluation",
     "export": "models.folder",
     "extract": "training.extraction",
+    "import_darknet": "training.detector",
     "inspect": "survey.inspection",
     "load_model": "models.folder",
     "load_results": "survey.results",
     "read_labels": "labels",
     "report": "survey.reporting",
     "review": "survey.reviewing",
+    "sweep": "training.sweeping",
     "train": "training.trainer",
+    "train_detector": "training.detector",
     "train_segmenter": "training.segmenter",
     "visits": "survey.visits",
 }

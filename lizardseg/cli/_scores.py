@@ -27,4 +27,6 @@ def describe_scores(scores: dict[str, Any]) -> str:
             folds = scores.get("folds", {}).get(key)
             spread = f"  (folds: {folds['mean']:{shape}} ± {folds['std']:{shape.lstrip('+')}})" if folds else ""
             lines.append(f"{name + ':':26}{scores[key]:{shape}}{spread}")
+    for name, values in scores.get("ap", {}).items():
+        lines.append(f"{f'AP of {name}: ':26}{', '.join(f'{value:.3f}' for value in values.values())}")
     return "\n".join(lines)

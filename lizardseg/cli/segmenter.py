@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import lizardseg
-from lizardseg.cli._training import ConfigFile, Encoder, Minutes, ModelOut, Settings
+from lizardseg.cli._training import Comet, ConfigFile, Encoder, Minutes, ModelOut, Settings
 
 command = typer.Typer(help="The DeepLabv3+ network that `extract` can use.", rich_markup_mode=None)
 
@@ -19,10 +19,11 @@ def train(
     encoder: Encoder = None,
     config: ConfigFile = None,
     settings: Settings = None,
+    comet: Comet = None,
 ) -> None:
     """Train a segmenter."""
     scores = lizardseg.train_segmenter(
-        photos, out, config=config, settings=settings or (), minutes=minutes, encoder=encoder
+        photos, out, config=config, settings=settings or (), minutes=minutes, encoder=encoder, comet=comet
     )
     typer.echo(
         f"Saved the segmenter to {out}. Jaccard on {scores['photos']} held-out photos: {scores['jaccard']:.3f} within "

@@ -82,7 +82,7 @@ def iter_cutouts(photos: PathLike, segment: Segment | None = None, folder: PathL
     yield from found
 
 
-def _cut(rgb: np.ndarray, masks: list[tuple[str, np.ndarray]], source: Path) -> list[Cutout]:
+def _cut(rgb: np.ndarray, masks: list[tuple[str, np.ndarray]], source: Path, quiet: bool = False) -> list[Cutout]:
     around = shrink(rgb, TEXTURE_PX)
     cutouts = [
         Cutout(
@@ -95,18 +95,21 @@ def _cut(rgb: np.ndarray, masks: list[tuple[str, np.ndarray]], source: Path) -> 
         for label, mask in masks
         if mask.sum() >= MIN_PIXELS
     ]
-    if len(cutouts) < len(masks):
+    if len(cutouts) < len(masks) and not quiet:
         log.warning("%s: %d of its animals came out empty and are left out", source, len(masks) - len(cutouts))
     return cutouts
 
 
 def _labelled(image: LabelledImage, segment: Segment) -> list[Cutout]:
-    notes = whole_animals(image)
-    if not notes:
+    if not whole_animals(image):
         return []
     with Raster(image.path) as raster:
         check_size(image, raster)
-        rgb = raster.read().rgb
+        return cut_animals(raster.read().rgb, image, segment)
+
+
+def cut_animals(rgb: np.ndarray, image: LabelledImage, segment: Segment, quiet: bool = False) -> list[Cutout]:
+    """The animals of a picture: by their outlines, or by `segment` in their boxes. `quiet` is about empty ones."""
     whole = Window(0, 0, image.width, image.height)
     masks = [
         (
@@ -115,9 +118,9 @@ def _labelled(image: LabelledImage, segment: Segment) -> list[Cutout]:
             if note.kind == "outline"
             else _main_parts(segment(rgb, box_of(note, image))),
         )
-        for note in notes
+        for note in whole_animals(image)
     ]
-    return _cut(rgb, masks, image.path)
+    return _cut(rgb, masks, image.path, quiet)
 
 
 def box_of(note: Annotation, image: LabelledImage) -> Window:

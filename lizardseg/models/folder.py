@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from lizardseg.errors import ModelError, OutputError
 from lizardseg.files import PathLike, atomic, write_json
@@ -24,6 +25,7 @@ class Model:
     arithmetic that held the validation score.
     """
 
+    kind: ClassVar[str] = "counter"
     folder: Path
     classes: tuple[str, ...]
     threshold: float
@@ -39,7 +41,7 @@ class Model:
     def describe(self) -> dict[str, Any]:
         """The contents of model.json."""
         stored = {name: value for name, value in vars(self).items() if name != "folder"}
-        return {"format_version": FORMAT_VERSION, "kind": "counter", **stored}
+        return {"format_version": FORMAT_VERSION, "kind": self.kind, **stored}
 
     def graph(self, look: Look, int8: bool = False) -> Path:
         return self.folder / (f"{look}-int8.xml" if int8 else f"{look}.onnx")
@@ -52,34 +54,53 @@ class Model:
         return digest.hexdigest()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Detector(Model):
+    """A trained detector: one look, which gives boxes. `window_px` is its input's side in the images' pixels.
+
+    `zoom`: the network's pixels to one of a typical training picture. `picture_px`: the longest side of any.
+    """
+
+    kind: ClassVar[str] = "detector"
+    zoom: float
+    picture_px: int
+
+    def graph(self, look: Look, int8: bool = False) -> Path:
+        return self.folder / "detector.onnx"
+
+
 def save_model(model: Model) -> None:
     write_json(model.folder / "model.json", model.describe())
 
 
-def read_description(folder: PathLike, kind: str) -> dict[str, Any]:
-    """The model.json of a model of this `kind`, less its version and kind. Raises ModelError."""
+def read_description(folder: PathLike, *kinds: str) -> dict[str, Any]:
+    """The model.json of a model of one of these `kinds`, less its version. Raises ModelError."""
     path = Path(folder) / "model.json"
     if not path.is_file():
         raise ModelError(f"{folder}: not a finished model folder (no model.json); make one with `lizardseg train`")
     try:
         stored = dict(json.loads(path.read_bytes()))
-        version, found = int(stored.pop("format_version")), stored.pop("kind")
+        version, found = int(stored.pop("format_version")), stored["kind"]
     except (ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path}: damaged, or not a lizardseg model ({error})") from None
     if version > FORMAT_VERSION:
         raise ModelError(f"{path}: format {version} is from a later release; upgrade lizardseg")
-    if found != kind:
-        raise ModelError(f"{folder}: this is a {found} model, and a {kind} is needed here")
+    if found not in kinds:
+        raise ModelError(f"{folder}: this is a {found} model, and a {' or '.join(kinds)} is needed here")
     return stored
 
 
-def load_model(folder: PathLike | Model) -> Model:
-    """Open a model folder without loading its networks. Raises ModelError if it is missing, damaged or incomplete."""
+def load_model(folder: PathLike | Model, kind: str | None = None) -> Model:
+    """Open the folder of a counter or a detector, or only of that `kind`, without loading its networks.
+
+    Raises ModelError if it is missing, damaged or incomplete.
+    """
     if isinstance(folder, Model):
-        return folder
-    stored = read_description(folder, "counter")
+        return folder if kind in (None, folder.kind) else load_model(folder.folder, kind)
+    stored = read_description(folder, *([kind] if kind else [Model.kind, Detector.kind]))
+    make = Detector if stored.pop("kind") == Detector.kind else Model
     try:
-        model = Model(Path(folder), **{**stored, "classes": tuple(stored["classes"])})
+        model = make(Path(folder), **{**stored, "classes": tuple(stored["classes"])})
         if not 0 < model.threshold <= 1:
             raise ModelError(f"{folder}: the threshold must be above 0 and at most 1, not {model.threshold}")
     except (KeyError, TypeError) as error:
@@ -92,15 +113,20 @@ def load_model(folder: PathLike | Model) -> Model:
 
 
 def export(model: PathLike | Model, out: PathLike) -> list[Path]:
-    """Write the first look to `out` and any second look to `<out>-second.onnx`, with model.json as their metadata."""
+    """Write the first look to `out` and any second look to `<out>-second.onnx`, with model.json as their metadata.
+
+    If `out` ends in .weights, write a detector in Darknet's format, with its .cfg and .names.
+    """
     import onnx
     from google.protobuf.message import DecodeError
 
     model, out = load_model(model), Path(out)
+    if out.suffix == ".weights":
+        return _export_darknet(model, out)
     targets = {look: out if look == "first" else out.with_stem(f"{out.stem}-{look}") for look in model.precision}
     for target in targets.values():
         if target.exists() or target.suffix != ".onnx":
-            raise OutputError(f"{target}: --out must be a new file whose name ends in .onnx")
+            raise OutputError(f"{target}: --out must be a new file whose name ends in .onnx or, for Darknet, .weights")
     for look, target in targets.items():
         try:
             graph = onnx.load(model.graph(look), load_external_data=False)
@@ -110,3 +136,17 @@ def export(model: PathLike | Model, out: PathLike) -> list[Path]:
         with atomic(target) as draft:
             onnx.save(graph, draft)
     return list(targets.values())
+
+
+def _export_darknet(model: Model, out: Path) -> list[Path]:
+    if model.config.get("detector", {}).get("backbone") != "darknet":
+        raise ModelError(
+            f"{model.folder}: only a detector trained with --backbone darknet has Darknet weights; use .onnx"
+        )
+    targets = [out.with_suffix(suffix) for suffix in (".weights", ".cfg", ".names")]
+    if taken := [target for target in targets if target.exists()]:
+        raise OutputError(f"{taken[0]}: already exists; choose another --out")
+    for target in targets:
+        with atomic(target) as draft:
+            shutil.copyfile(model.folder / f"detector{target.suffix}", draft)
+    return targets

@@ -13,6 +13,8 @@ import onnx
 from keras import layers
 from onnx import TensorProto, helper
 
+from lizardseg.models.yolo import SecondHalf
+
 
 class _Graph:
     """The nodes written so far. Inside the graph, tensors are channels first."""
@@ -60,6 +62,11 @@ class _Graph:
                 return self.scale(x, layer.scale, layer.offset)
             case layers.ReLU():
                 return self.add("Relu", x)
+            case layers.LeakyReLU():
+                return self.add("LeakyRelu", x, alpha=layer.negative_slope)
+            case SecondHalf():
+                width = layer.input.shape[-1]
+                return self.add("Slice", x, *np.array([[width // 2], [width], [1]], np.int64))
             case layers.Add():
                 return self.add("Add", *inputs)
             case layers.Concatenate():

@@ -12,32 +12,40 @@ EPSILON = 1e-5
 FROZEN_STAGES = 1  # with the stem: their edges and textures serve as they are, and are the dearest to train
 
 
-def resnet(picture: Tensor, weights: Weights | None, filters: int = 64, stages: int = 3) -> list[Tensor]:
-    """Features at strides 2, 4, 8, 16 and, by dilation, 16 again: the stem's, then each stage's.
+def resnet(
+    picture: Tensor,
+    weights: Weights | None,
+    filters: int = 64,
+    stages: int = 3,
+    dilated: bool = True,
+    frozen: int = FROZEN_STAGES,
+) -> list[Tensor]:
+    """Features at strides 2, 4, 8, 16 and, if `dilated`, 16 again or else 32: the stem's, then each stage's.
 
-    `filters` applies without `weights`. Empty `weights` give the pretrained layout, for fine-tuning.
+    `filters` applies without `weights`. Empty `weights` give the pretrained layout, for fine-tuning. With
+    `weights`, the stem and the first `frozen` stages do not train.
     """
     filters = filters if weights is None else 64
 
     def conv(x: Tensor, name: str, norm: str, width: int, kernel: int, stride: int, stage: int) -> Tensor:
         if stride > 1 and kernel > 1:  # the weights expect even padding, which "same" does not give at stride 2
             x = layers.ZeroPadding2D(kernel // 2)(x)
-        frozen = weights is not None and stage <= FROZEN_STAGES
+        fixed = weights is not None and stage <= frozen
         options = {
-            "use_bias": frozen,
-            "trainable": not frozen,
+            "use_bias": fixed,
+            "trainable": not fixed,
             "kernel_initializer": "zeros" if weights else "he_normal",
         }
-        rate = 2 if stage == 4 and kernel > 1 and name != "layer4.0.conv1" else 1
+        rate = 2 if dilated and stage == 4 and kernel > 1 and name != "layer4.0.conv1" else 1
         layer = layers.Conv2D(width, kernel, stride, "valid" if stride > 1 else "same", dilation_rate=rate, **options)
         x = layer(x)
         if not weights:
-            return x if frozen else batch_norm(x, EPSILON)
+            return x if fixed else batch_norm(x, EPSILON)
         taps = weights[f"{name}.weight"].transpose(2, 3, 1, 0)
         gamma, beta, mean, variance = (
             weights[f"{norm}.{part}"] for part in ("weight", "bias", "running_mean", "running_var")
         )
-        if frozen:  # so its batch norm can be folded in
+        if fixed:  # so its batch norm can be folded in
             gain = gamma / np.sqrt(variance + EPSILON)
             layer.set_weights([taps * gain, beta - gain * mean])
             return x
@@ -53,7 +61,7 @@ def resnet(picture: Tensor, weights: Weights | None, filters: int = 64, stages: 
     for stage in range(1, stages + 1):
         width = filters << (stage - 1)
         for block in (0, 1):
-            name, stride = f"layer{stage}.{block}", 2 if stage in (2, 3) and block == 0 else 1
+            name, stride = f"layer{stage}.{block}", 2 if 1 < stage < (4 if dilated else 5) and block == 0 else 1
             y = layers.ReLU()(conv(x, f"{name}.conv1", f"{name}.bn1", width, 3, stride, stage))
             y = conv(y, f"{name}.conv2", f"{name}.bn2", width, 3, 1, stage)
             if stage > 1 and block == 0:

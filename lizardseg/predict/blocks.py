@@ -9,12 +9,13 @@ import numpy as np
 
 from lizardseg.errors import ModelError
 from lizardseg.imagery import Pixels, Raster, Window
-from lizardseg.models.folder import Model
+from lizardseg.models.folder import Detector, Model
 from lizardseg.predict.objects import Detection
 from lizardseg.predict.search import Searcher, margin_px
 
 if TYPE_CHECKING:
     from lizardseg.labels import LabelledImage
+    from lizardseg.predict.detecting import BoxSearcher
 
 BLOCK_PIXELS = 32 << 20
 BLOCK_WIDTH_PX = 8192
@@ -81,7 +82,20 @@ def _cuts(length: int, most: int, model: Model) -> list[tuple[int, int]]:
     return list(itertools.pairwise(edges))
 
 
-def search_block(searcher: Searcher, raster: Raster, block: Block, probability: bool = False) -> BlockResult:
+def make_searcher(
+    model: Model, threshold: float | None = None, exhaustive: bool = False, floor: float | None = None
+) -> "Searcher | BoxSearcher":
+    """What searches blocks with this kind of model. `floor` asks a detector for its doubtful boxes too."""
+    if isinstance(model, Detector):
+        from lizardseg.predict.detecting import BoxSearcher  # its imports would slow the start of every other count
+
+        return BoxSearcher(model, threshold, exhaustive, floor)
+    return Searcher(model, threshold, exhaustive)
+
+
+def search_block(
+    searcher: "Searcher | BoxSearcher", raster: Raster, block: Block, probability: bool = False
+) -> BlockResult:
     """Read and search one block. Pass all of an image's detections through `objects.distinct` to settle the seams."""
     window = block.core.grown(margin_px(searcher.model)).clipped(*block.size)
     source = block.in_source(raster.width, raster.height, window)

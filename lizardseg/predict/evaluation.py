@@ -15,13 +15,14 @@ from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, Window
 from lizardseg.labels import LabelledImage, rasterise, read_labels
 from lizardseg.labels.bodies import bodies, check_size, extents
+from lizardseg.metrics.boxes import Boxes, box_scores
 from lizardseg.metrics.matching import match
 from lizardseg.metrics.scores import Tally, object_scores, pool
 from lizardseg.models.folder import Model, load_model
-from lizardseg.predict.blocks import Block, plan_blocks, search_block
+from lizardseg.predict.blocks import Block, make_searcher, plan_blocks, search_block
+from lizardseg.predict.detecting import AP_FLOOR, BoxSearcher
 from lizardseg.predict.objects import Detection, distinct
 from lizardseg.predict.runtime import cores
-from lizardseg.predict.search import Searcher
 
 MASK_TILE_PX = 1024
 
@@ -57,6 +58,15 @@ class Case:
         false = (animal < 0) & shapely.intersects_xy(ground, x, y)
         return Tally(scores[counts[animal]], scores[false], int(counts.sum()), self.scored(0).area / 1e6)
 
+    def boxes(self, classes: Sequence[str], border: float = 0) -> Boxes:
+        """As in `tally`, animals and detections are placed by their centres."""
+        true, ground = extents(self.truth.annotations, self.length_px), self.scored(border)
+        found = np.reshape([d.box for d in self.found], (-1, 4))
+        counts, scored = (shapely.intersects_xy(ground, *((b[:, :2] + b[:, 2:]) / 2).T) for b in (true, found))
+        names = np.array([note.label for note in self.truth.annotations], str)
+        labels, scores = np.array([classes[d.label] for d in self.found], str), np.array([d.score for d in self.found])
+        return Boxes(true[counts], names[counts], found, labels, scores, ~scored)
+
     def overlap(self, threshold: float, border: float = 0) -> np.ndarray:
         """Pixels in both the true and the found masks, in either, and in the scored ground."""
         ground, totals = self.scored(border), np.zeros(2)
@@ -86,6 +96,11 @@ def score_cases(cases: Sequence[Case], classes: Sequence[str], threshold: float,
     }
 
 
+def score_boxes(cases: Sequence[Case], classes: Sequence[str], border: float = 0) -> dict[str, Any]:
+    """Average precision, by class and as means, from detections of every score."""
+    return box_scores([case.boxes(classes, border) for case in cases])
+
+
 def evaluate(
     labels: PathLike,
     model: PathLike | Model,
@@ -99,22 +114,26 @@ def evaluate(
 ) -> dict[str, Any]:
     """Count labelled images and score that: `precision`, `recall`, `f1`, `count_error`, `jaccard`, `accuracy`.
 
+    A detector sees each image as in `detect`, and also gets `map30`, `map50`, `map70` and, by class, `ap`.
     `border` leaves a margin of that many pixels unscored. The other options are those of `count`.
     """
     if not ((threshold is None or 0 < threshold < 1) and border >= 0 and (gsd_mm is None or 0 < gsd_mm < np.inf)):
         raise ConfigError(f"need 0 < threshold < 1, border >= 0 and gsd_mm > 0; got {threshold}, {border}, {gsd_mm}")
     model = load_model(model)
     labelled = read_labels(labels, images, bands).images
-    searcher = Searcher(model, threshold, exhaustive)
+    searcher = make_searcher(model, threshold, exhaustive, AP_FLOOR)
+    boxer = searcher if isinstance(searcher, BoxSearcher) else None
 
     def plan(truth: LabelledImage) -> list[Block]:
         with Raster(truth.path, bands) as raster:
             check_size(truth, raster)
+            if boxer and boxer.whole:
+                return [Block(Window(0, 0, truth.width, truth.height), (truth.width, truth.height))]
             return plan_blocks(raster, model, (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m)
 
     def run(job: tuple[LabelledImage, Block]) -> list[Detection]:
         with Raster(job[0].path, bands) as raster:
-            return search_block(searcher, raster, job[1]).detections
+            return boxer.photo(raster) if boxer and boxer.whole else search_block(searcher, raster, job[1]).detections
 
     plans = [(truth, plan(truth)) for truth in labelled]
     jobs, cases = [(truth, block) for truth, blocks in plans for block in blocks], []
@@ -123,4 +142,5 @@ def evaluate(
     for truth, blocks in plans:
         detections = distinct([d for _ in blocks for d in next(found)])
         cases.append(Case(truth, detections, model.length_px * truth.width / blocks[0].size[0]))
-    return score_cases(cases, model.classes, searcher.threshold, border)
+    scores = score_cases(cases, model.classes, searcher.threshold, border)
+    return scores | score_boxes(cases, model.classes, border) if boxer else scores

@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -13,12 +14,15 @@ from lizardseg import __version__
 from lizardseg.errors import ConfigError, ImageError, ModelError
 from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.models.folder import Model, load_model
-from lizardseg.predict.blocks import Block, search_block
+from lizardseg.predict.blocks import Block, make_searcher, search_block
 from lizardseg.predict.objects import Detection
 from lizardseg.predict.search import Searcher
 from lizardseg.survey.frames import FEATURE_SIDE_PX, describe
 from lizardseg.survey.gallery import crop_side_px, square_jpeg
 from lizardseg.survey.valid_shape import valid_shape
+
+if TYPE_CHECKING:
+    from lizardseg.predict.detecting import BoxSearcher
 
 NODATA = 255  # in a probability map, which otherwise holds percentages
 _PERCENT = np.rint(np.arange(256) * 100 / 255).astype(np.uint8)
@@ -105,19 +109,19 @@ def run_task(search: Search, task: Task) -> Searched:
     return Searched(result.detections, shape, encode_picture(preview, quality=85), crops, features, probability)
 
 
-def load_searcher(search: Search) -> Searcher:
+def load_searcher(search: Search) -> "Searcher | BoxSearcher":
     """The process's one Searcher for this search."""
     with _loading:
         return _searcher(search)
 
 
 @lru_cache(maxsize=1)
-def _searcher(search: Search) -> Searcher:
+def _searcher(search: Search) -> "Searcher | BoxSearcher":
     if search.release != __version__:
         raise ConfigError(f"a worker has lizardseg {__version__}, not {search.release}; install the same on all")
     if load_model(search.model.folder).fingerprint() != search.fingerprint:
         raise ModelError(f"{search.model.folder}: is not the model that the job started with; run the command again")
-    return Searcher(search.model, search.threshold, search.exhaustive)
+    return make_searcher(search.model, search.threshold, search.exhaustive)
 
 
 def _open(task: Task, bands: tuple[int, ...] | None) -> Raster:

@@ -1,12 +1,13 @@
 """Training the segmenter on photos with masks or outlines."""
 
-import time
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio.features
+import shapely
 
 from lizardseg.compose.extract import Segment, box_of, grabcut, whole_animals
 from lizardseg.config import Config, Settings, Stage, load_config
@@ -19,11 +20,11 @@ from lizardseg.errors import LabelError
 from lizardseg.files import PathLike, write_json
 from lizardseg.imagery import Window, read_picture
 from lizardseg.labels import LabelledImage, rasterise, read_labels
-from lizardseg.models.encoder import encoder_weights
+from lizardseg.models.encoder import Weights, encoder_weights
 from lizardseg.models.folder import FORMAT_VERSION
 from lizardseg.predict.segmenting import MARGIN, Segmenter
-from lizardseg.training import backend
-from lizardseg.training.workshop import check_model_out, deadline_of, workshop
+from lizardseg.training.figures import Sample
+from lizardseg.training.tracking import Run
 
 WHOLE_SHARE = 0.25  # samples that show the whole photo, for when there is no box
 MAX_SCORED = 40
@@ -42,66 +43,90 @@ def train_segmenter(
     settings: Settings = (),
     minutes: float | None = None,
     encoder: PathLike | None = None,
+    comet: str | None = None,
 ) -> dict[str, Any]:
     """Train DeepLabv3+ into the new folder `out`, and return its scores on the fifth of the photos held out."""
-    started, out = time.monotonic(), Path(out)
-    deadline = deadline_of(started, minutes)
-    check_model_out(out)
-    chosen = load_config(config, settings, _DEFAULTS, Config, **{"second_look.encoder": encoder and str(encoder)})
+    run = Run(out, minutes, comet)
+    chosen = segmenter_config(config, settings, **{"second_look.encoder": encoder and str(encoder)})
+    images = outlined_photos(photos)
+    folds = assign_folds([i.group or str(i.path) for i in images], [1] * len(images), 5, chosen.seed, "photo")
+    train, held = ([i for i, fold in zip(images, folds, strict=True) if (fold == 0) == side] for side in (False, True))
+    with run.unclocked():
+        weights = encoder_weights(chosen.second_look.encoder)
+    pieces, cache = cached_photos(train, chosen)
+    with closing(cache), run.working(chosen, cache.key) as chosen:
+        until = run.deadline and run.deadline - 3 - 0.35 * len(held[:MAX_SCORED])
+        chosen = fit_segmenter(run, pieces, cache, chosen, weights, run.out, until)
+        segmenter = Segmenter(run.out, chosen.data.crop_px)
+        scores = _scores(held[:MAX_SCORED], segmenter)
+        run.show(_shown(image, segmenter) for image in held)
+        run.finish(chosen.model_dump(mode="json"), scores)
+        save_description(run.out, chosen, scores)
+    return scores
+
+
+def segmenter_config(config: Config | PathLike | None, settings: Settings, **options: Any) -> Config:
+    return load_config(config, settings, _DEFAULTS, Config, **options)
+
+
+def outlined_photos(photos: PathLike) -> list[LabelledImage]:
     images = [i for i in read_labels(photos).images if any(note.kind == "outline" for note in i.annotations)]
     if not images:
         raise LabelError(f"{photos}: has no masks or outlines, which a segmenter needs to learn from")
-    folds = assign_folds([i.group or str(i.path) for i in images], [1] * len(images), 5, chosen.seed, "photo")
-    train, held = ([i for i, fold in zip(images, folds, strict=True) if (fold == 0) == side] for side in (False, True))
-    paused = time.monotonic()
-    weights = encoder_weights(chosen.second_look.encoder)
-    paused = time.monotonic() - paused
+    return images
 
-    side = chosen.data.crop_px
-    scales = [min(2 * side / max(image.width, image.height), 1) for image in train]
-    sizes = [(max(round(i.width * s), 1), max(round(i.height * s), 1)) for i, s in zip(train, scales, strict=True)]
-    pieces = cut_pieces(train, sizes, 1, 2 * side, groups_needed=1)
-    classes = sorted({note.label for image in train for note in image.annotations})
-    cache = Cache(pieces, train, classes, 1, folder=chosen.data.cache_dir)
-    with closing(cache), workshop(out, (chosen, minutes, cache.key), started) as (folder, spent):
-        chosen = backend.start(chosen)
-        import keras
 
-        from lizardseg.models.deeplab import build_deeplab
-        from lizardseg.models.losses import LOSSES
-        from lizardseg.models.onnx_graph import write_onnx
-        from lizardseg.training.stages import Lesson, planned_steps, train_stages
+def cached_photos(images: Sequence[LabelledImage], config: Config) -> tuple[list[Piece], Cache]:
+    side = config.data.crop_px
+    scales = [min(2 * side / max(image.width, image.height), 1) for image in images]
+    sizes = [(max(round(i.width * s), 1), max(round(i.height * s), 1)) for i, s in zip(images, scales, strict=True)]
+    pieces = [piece for piece in cut_pieces(images, sizes, 1, 2 * side, groups_needed=1) if len(piece.hulls)]
+    classes = sorted({note.label for image in images for note in image.annotations})
+    return pieces, Cache(pieces, images, classes, 1, folder=config.data.cache_dir)
 
-        def batch(rng: np.random.Generator, _: Stage, __: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-            drawn = [
-                _sample(rng, cache, pieces[rng.integers(len(pieces))], chosen) for _ in range(chosen.data.batch_size)
-            ]
-            return np.stack([rgb for rgb, _ in drawn]), {"mask": mask_table(1, True)[np.stack([k for _, k in drawn])]}
 
-        keras.utils.set_random_seed(chosen.seed)
-        network = build_deeplab(weights, chosen.second_look.filters)
-        steps = [planned_steps(stage, stage.steps, len(pieces) / chosen.data.batch_size) for stage in chosen.stages]
-        lesson = Lesson(
-            "segmenter", LOSSES, batch, steps, [chosen.seed], np.empty(0), None, bool(chosen.mixed_precision)
-        )
-        until = deadline and deadline + paused - spent - 3 - 0.35 * len(held[:MAX_SCORED])
-        outcome = train_stages(network, lesson, chosen.stages, folder / "segmenter.npz", until)
-        network.save(out / "segmenter.keras")
-        write_onnx(network, out / "segmenter.onnx")
-        scores = _scores(held[:MAX_SCORED], Segmenter(out, side))
-        taken = {f"stages.{i}.steps": outcome.steps(i) for i in range(len(chosen.stages))}
-        stored = load_config(chosen, taken).model_dump(mode="json")
-        write_json(
-            out / "model.json",
-            {
-                "format_version": FORMAT_VERSION,
-                "kind": "segmenter",
-                "side_px": side,
-                "config": stored,
-                "validation": scores,
-            },
-        )
-    return scores
+def fit_segmenter(
+    run: Run,
+    pieces: list[Piece],
+    cache: Cache,
+    config: Config,
+    weights: Weights | None,
+    folder: Path,
+    until: float | None,
+) -> Config:
+    """Within `run.working`, train the network and write it to `folder`. Returns the config with the steps taken."""
+    import keras
+
+    from lizardseg.models.deeplab import build_deeplab
+    from lizardseg.models.losses import LOSSES
+    from lizardseg.models.onnx_graph import write_onnx
+    from lizardseg.training.stages import Lesson, planned_steps, train_stages
+
+    def batch(rng: np.random.Generator, _: Stage, __: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        drawn = [_sample(rng, cache, pieces[rng.integers(len(pieces))], config) for _ in range(config.data.batch_size)]
+        return np.stack([rgb for rgb, _ in drawn]), {"mask": mask_table(1, True)[np.stack([k for _, k in drawn])]}
+
+    keras.utils.set_random_seed(config.seed)
+    network = build_deeplab(weights, config.second_look.filters)
+    steps = [planned_steps(stage, stage.steps, len(pieces) / config.data.batch_size) for stage in config.stages]
+    lesson = Lesson("segmenter", LOSSES, batch, steps, [config.seed], np.empty(0), None, bool(config.mixed_precision))
+    outcome = train_stages(network, lesson, config.stages, run.workshop / "segmenter.npz", until)
+    folder.mkdir(exist_ok=True)
+    network.save(folder / "segmenter.keras")
+    write_onnx(network, folder / "segmenter.onnx")
+    return load_config(config, {f"stages.{i}.steps": outcome.steps(i) for i in range(len(config.stages))})
+
+
+def save_description(folder: Path, config: Config, scores: dict[str, Any]) -> None:
+    stored = {"side_px": config.data.crop_px, "config": config.model_dump(mode="json"), "validation": scores}
+    write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "kind": "segmenter", **stored})
+
+
+def _shown(image: LabelledImage, segmenter: Segment) -> Sample:
+    rgb, animals = read_picture(image.path), whole_animals(image)
+    mask = np.any([segmenter(rgb, box_of(note, image)) for note in animals], axis=0)
+    outlines = [shapely.geometry.shape(ring) for ring, _ in rasterio.features.shapes(mask.view(np.uint8), mask)]
+    return Sample(rgb, [note.shape for note in animals], outlines)
 
 
 def _sample(rng: np.random.Generator, cache: Cache, piece: Piece, config: Config) -> tuple[np.ndarray, np.ndarray]:

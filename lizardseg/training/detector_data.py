@@ -1,0 +1,118 @@
+"""What a detector learns from: its pictures at the network's scale, and the animals cut out of them."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely.affinity
+
+from lizardseg.compose.cutouts import Cutout
+from lizardseg.compose.extract import Segment, box_of, cut_animals, whole_animals
+from lizardseg.config import load_config
+from lizardseg.data.cache import Cache
+from lizardseg.data.pieces import Piece
+from lizardseg.errors import LabelError
+from lizardseg.files import PathLike
+from lizardseg.imagery import Raster, find_images
+from lizardseg.labels import LabelledImage, read_labels
+from lizardseg.labels.bodies import extents
+from lizardseg.models.detector_config import DetectorConfig
+from lizardseg.models.folder import Model
+from lizardseg.training.corpus import Corpus, build_corpus, resolve_gsd
+
+log = logging.getLogger(__name__)
+CLOSE_UP = 1 / 6  # pictures are seen whole when the typical animal takes up this much of their long side
+TILED_LENGTH_PX = (48, 72)  # in tiles, the typical animal is zoomed to within these lengths
+MOST_ZOOM = 4
+MOST_CUTOUTS = 2000
+SNUG = 0.7  # a mask that spans less of its box, either way, has lost part of the animal
+
+
+@dataclass(frozen=True)
+class Material:
+    """Pieces at the network's scale. `config` has the view decided; `zoom` and `picture_px` are as in `Detector`."""
+
+    config: DetectorConfig
+    corpus: Corpus
+    train: list[Piece]
+    held: list[Piece]
+    backgrounds: list[Piece]
+    zoom: float
+    picture_px: int
+
+
+def read_images(labels: PathLike, images: PathLike | None) -> Sequence[LabelledImage]:
+    found = read_labels(labels, images)
+    for remark in found.notes:
+        log.warning("%s", remark)
+    return found.images
+
+
+def read_backgrounds(folder: PathLike) -> list[LabelledImage]:
+    backgrounds = []
+    for path in find_images([folder]):
+        with Raster(path) as raster:
+            backgrounds.append(LabelledImage(path, raster.width, raster.height))
+    return backgrounds
+
+
+def prepare(
+    labelled: Sequence[LabelledImage],
+    valid: Sequence[LabelledImage],
+    backgrounds: Sequence[LabelledImage],
+    config: DetectorConfig,
+    parent: Model | None,
+) -> Material:
+    """Choose the view and the scale, then cache and split. Raises LabelError if there are no boxes or outlines."""
+    boxes = [extents([note for note in image.annotations if note.kind != "point"], 0) for image in labelled]
+    lengths = [(own[:, 2:] - own[:, :2]).max(1) for own in boxes]
+    shares = np.concatenate([own / max(i.width, i.height) for own, i in zip(lengths, labelled, strict=True)])
+    if not len(shares):
+        raise LabelError("the labels hold no boxes or outlines, which a detector needs; `lizardseg train` takes points")
+    bare = {image.path.resolve() for image in backgrounds}
+    if taken := [image.path for image in (*labelled, *valid) if image.path.resolve() in bare]:
+        raise LabelError(f"{taken[0]}: is both labelled and in --backgrounds, which is for other, animal-free pictures")
+    view = config.detector.view or ("whole" if np.median(shares) >= CLOSE_UP else "tiles")
+    config = load_config(config, {"detector.view": view}, schema=DetectorConfig)
+    images, side, count = [*labelled, *valid, *backgrounds], config.detector.side_px, len(labelled)
+    if view == "whole":
+        gsd_m, sizes = None, np.array([(image.width, image.height) for image in images])
+        photos = count + len(valid)
+        zooms = side / np.concatenate([sizes[:photos].max(1), sizes[photos:].min(1)])  # a background fills the input
+    else:
+        gsd_m, resampled = resolve_gsd(images, config, parent, None)
+        sizes = np.array(resampled)
+        typical = np.median(shares * sizes[:count].max(1).repeat([len(own) for own in lengths]))
+        zooms = np.full(len(images), min(np.clip(typical, *TILED_LENGTH_PX) / typical, MOST_ZOOM))
+    zoomed = [(width, height) for width, height in np.rint(sizes * zooms[:, None]).clip(1).astype(int).tolist()]
+    corpus = build_corpus(labelled, valid, backgrounds, (), (gsd_m, zoomed), config, parent, None)
+    train, held = (
+        [piece for piece in part.pieces if piece.truth.path.resolve() not in bare] for part in corpus.folds[0]
+    )
+    ground = [piece for piece in corpus.everything.pieces if piece.truth.path.resolve() in bare]
+    return Material(config, corpus, train, held, ground, float(np.median(zooms[:count])), int(sizes[:count].max()))
+
+
+def cut_out(cache: Cache, pieces: Sequence[Piece], segment: Segment, seed: int, until: float | None) -> list[Cutout]:
+    """The pieces' animals, in a random order until the time is up, less those whose masks do not fill their boxes."""
+    animals = [(piece, note) for piece in pieces for note in whole_animals(piece.truth)]
+    cutouts, tried = [], 0
+    for index in np.random.default_rng(seed).permutation(len(animals))[:MOST_CUTOUTS]:
+        if until and time.monotonic() > until:
+            break
+        piece, note = animals[index]
+        box, tried = box_of(note, piece.truth), tried + 1
+        around = box.grown(max(box.width, box.height) // 4).clipped(piece.truth.width, piece.truth.height)
+        if min(box.width, box.height) > 1:
+            moved = replace(note, shape=shapely.affinity.translate(note.shape, -around.x0, -around.y0))
+            alone = LabelledImage(piece.truth.path, around.width, around.height, (moved,))
+            least = SNUG * np.array([box.height, box.width])
+            found = cut_animals(cache.read(piece, around)[0], alone, segment, quiet=True)
+            cutouts += [cutout for cutout in found if (cutout.rgba.shape[:2] >= least).all()]
+    if cutouts:
+        log.info("%d of the %d animals tried were cut out cleanly, to be appended", len(cutouts), tried)
+    else:
+        log.warning("No animal was cut out cleanly, so none is appended; give more --masked photos or --minutes")
+    return cutouts
