@@ -123,8 +123,8 @@ def _loss(target: Tensor, logits: Tensor, stride: int, anchors: Anchors, span: f
     quality = ops.stop_gradient(ops.where(weight > 0, iou, 0.0))
     objectness = ops.binary_crossentropy(quality, logits[..., 4], from_logits=True)
     kind = ops.sum(ops.binary_crossentropy(target[..., 5:], logits[..., 5:], from_logits=True), -1)
-    # About span² cells answer for an animal at each anchor, and all their weights add up to one.
-    total = ops.sum(known * objectness) / span**2 + ops.sum(weight * (BOX_WEIGHT * (1 - complete) + kind))
+    # The wider the span, the more cells answer for an animal, while their weights still add up to one.
+    total = ops.sum(known * objectness) / span + ops.sum(weight * (BOX_WEIGHT * (1 - complete) + kind))
     return total / ops.cast(shape[0], "float32")
 
 

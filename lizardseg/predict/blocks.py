@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import numpy as np
 from lizardseg.errors import ModelError
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.models.folder import Detector, Model
-from lizardseg.predict.objects import Detection
+from lizardseg.predict.objects import Detection, distinct
 from lizardseg.predict.search import Searcher, margin_px
 
 if TYPE_CHECKING:
@@ -93,10 +94,17 @@ def make_searcher(
     return Searcher(model, threshold, exhaustive)
 
 
+def join_blocks(model: Model, blocks: Sequence[list[Detection]]) -> list[Detection]:
+    """An image's detections, surest first, with each animal on a seam once."""
+    if isinstance(model, Detector) and len(blocks) == 1:  # in a photo, a calf can stand right before its mother
+        return blocks[0]
+    return distinct([found for block in blocks for found in block])
+
+
 def search_block(
     searcher: "Searcher | BoxSearcher", raster: Raster, block: Block, probability: bool = False
 ) -> BlockResult:
-    """Read and search one block. Pass all of an image's detections through `objects.distinct` to settle the seams."""
+    """Read and search one block. Pass all of an image's detections through `join_blocks` to settle the seams."""
     window = block.core.grown(margin_px(searcher.model)).clipped(*block.size)
     source = block.in_source(raster.width, raster.height, window)
     rgb, valid = pixels = raster.read(source, (window.width, window.height))

@@ -67,7 +67,7 @@ class BoxSearcher:
     def frame(self, rgb: np.ndarray, zoom: float | None = None) -> list[Detection]:
         """The animals in a photo, seen as in training: whole, or in tiles. A `zoom` asks for tiles at that zoom."""
         if self.whole and not zoom:
-            return distinct(self._look(rgb, self.section.side_px / max(rgb.shape[:2])))
+            return self._look(rgb, self.section.side_px / max(rgb.shape[:2]))
         return self._tiled(rgb, Window(0, 0, *rgb.shape[1::-1]), zoom or self.model.zoom)
 
     def photo(self, raster: Raster) -> list[Detection]:

@@ -19,9 +19,9 @@ from lizardseg.metrics.boxes import Boxes, box_scores
 from lizardseg.metrics.matching import match
 from lizardseg.metrics.scores import Tally, object_scores, pool
 from lizardseg.models.folder import Model, load_model
-from lizardseg.predict.blocks import Block, make_searcher, plan_blocks, search_block
+from lizardseg.predict.blocks import Block, join_blocks, make_searcher, plan_blocks, search_block
 from lizardseg.predict.detecting import AP_FLOOR, BoxSearcher
-from lizardseg.predict.objects import Detection, distinct
+from lizardseg.predict.objects import Detection
 from lizardseg.predict.runtime import cores
 
 MASK_TILE_PX = 1024
@@ -140,7 +140,7 @@ def evaluate(
     with ThreadPoolExecutor(cores()) as threads:
         found = iter(list(tqdm(threads.map(run, jobs), "evaluating", len(jobs), leave=False, disable=None)))
     for truth, blocks in plans:
-        detections = distinct([d for _ in blocks for d in next(found)])
+        detections = join_blocks(model, [next(found) for _ in blocks])
         cases.append(Case(truth, detections, model.length_px * truth.width / blocks[0].size[0]))
     scores = score_cases(cases, model.classes, searcher.threshold, border)
     return scores | score_boxes(cases, model.classes, border) if boxer else scores

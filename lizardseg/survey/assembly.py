@@ -9,7 +9,8 @@ import numpy as np
 import shapely
 
 from lizardseg.imagery import Window, encode_picture
-from lizardseg.predict.objects import Detection, distinct
+from lizardseg.predict.blocks import join_blocks
+from lizardseg.predict.objects import Detection
 from lizardseg.survey.block_task import Search, Searched, Task
 from lizardseg.survey.frames import reconcile
 from lizardseg.survey.gallery import crop_key
@@ -47,7 +48,7 @@ def assemble(plans: list[Plan], journal: Journal, search: Search, area: "Boundar
                 features[item.image] = {key: np.vstack([b.features[key] for b in blocks]) for key in blocks[0].features}
         shapes = [block.shape for block in blocks if not block.shape.is_empty] or [shapely.Polygon()]
         survey.inputs.append(_with_ground(item, shapely.union_all(shapes).simplify(0) if shapes[1:] else shapes[0]))
-        found = distinct([one for block in blocks for one in block.detections])
+        found = join_blocks(search.model, [block.detections for block in blocks])
         if item.error:  # A block sees a little way into its neighbours, and a failed one adds no area.
             found = [one for one in found if shapely.intersects_xy(survey.inputs[-1].searched, one.x, one.y)]
         crops = {place: jpeg for block in blocks for place, jpeg in block.crops.items()}

@@ -19,9 +19,9 @@ from lizardseg.errors import ConfigError, ImageError, LizardsegError
 from lizardseg.files import PathLike, atomic, require_unused, write_json
 from lizardseg.imagery import Raster, write_picture
 from lizardseg.models.folder import Detector, load_model
-from lizardseg.predict.blocks import plan_blocks, search_block
+from lizardseg.predict.blocks import join_blocks, plan_blocks, search_block
 from lizardseg.predict.detecting import BoxSearcher
-from lizardseg.predict.objects import Detection, distinct
+from lizardseg.predict.objects import Detection
 from lizardseg.predict.runtime import cores
 from lizardseg.survey.footage import VIDEO_SUFFIXES, Video, draw_boxes, find_media
 from lizardseg.survey.planning import image_names
@@ -146,7 +146,9 @@ class _Watcher:
                 found = self._sure(searcher.photo(raster))
             else:
                 blocks = plan_blocks(raster, searcher.model, raster.pixel_size_m)
-                found = self._sure(distinct([d for b in blocks for d in search_block(searcher, raster, b).detections]))
+                found = self._sure(
+                    join_blocks(searcher.model, [search_block(searcher, raster, b).detections for b in blocks])
+                )
             if self.draw:
                 scale = min(DRAWN_PX / max(raster.width, raster.height), 1)
                 rgb = raster.read(size=(math.ceil(raster.width * scale), math.ceil(raster.height * scale))).rgb.copy()

@@ -45,7 +45,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 SEGMENTER_SHARE, EXTRACTION_SHARE, VALIDATION_SHARE = 0.15, 0.1, 0.1  # of the time left, at most
-SAVING_S, VALIDATION_S_PER_MEGAPIXEL = 5.0, 0.6
+SAVING_S, VALIDATION_S_PER_MEGAPIXEL = 6.0, 0.6
+SCORING_S = 0.015  # a picture, once its boxes are found
 DARKNET_THRESHOLD = 0.25
 DEFAULTS = {
     "augment": {
@@ -58,7 +59,17 @@ DEFAULTS = {
         "sharp_share": 0,
     },
     "compose": {"recolour": 0.1, "tone_match": 0.4, "clutter": 0.5, "pasted_share": 0.4},
-    "stages": [{"name": "detecting", "weight_decay": 0.05, "positive_share": 0.7, "epochs": 12, "min_steps": 1200}],
+    "data": {"batch_size": 8},
+    "stages": [
+        {
+            "name": "detecting",
+            "learning_rate": 0.002,
+            "weight_decay": 0.05,
+            "positive_share": 0.7,
+            "epochs": 12,
+            "min_steps": 2400,
+        }
+    ],
 }
 
 
@@ -204,7 +215,7 @@ def _affordable(run: Run, material: Material) -> tuple[list[Piece], float]:
     pieces = [material.held[i] for i in np.random.default_rng(config.seed).permutation(len(material.held))]
     totals = np.cumsum([max(piece.pixels, config.detector.side_px**2) / 1e6 for piece in pieces])
     count = max(int((totals <= min(most, config.validation.max_megapixels)).sum()), 1)
-    return pieces[:count], totals[count - 1] * VALIDATION_S_PER_MEGAPIXEL
+    return pieces[:count], totals[count - 1] * VALIDATION_S_PER_MEGAPIXEL + count * SCORING_S
 
 
 def _saved(network: "keras.Model", folder: Path, classes: Sequence[str], config: DetectorConfig) -> Detector:
@@ -238,7 +249,12 @@ def _saved(network: "keras.Model", folder: Path, classes: Sequence[str], config:
 def _validated(run: Run, model: Detector, material: Material, pieces: Sequence[Piece], cutouts: int) -> Detector:
     """Choose the threshold on held-out pieces, with the compiled network, and finish the run's record."""
     searcher, cache = BoxSearcher(model, floor=AP_FLOOR), material.corpus.cache
-    cases = [Case(p.truth, searcher.frame(cache.read(p)[0], zoom=1), material.corpus.length_px) for p in pieces]
+    cases: list[Case] = []
+    for piece in pieces:
+        if cases and run.deadline and time.monotonic() > run.deadline - SCORING_S * len(cases):
+            log.warning("Time ran out, so only %d of %d held-out pictures are scored", len(cases), len(material.held))
+            break
+        cases.append(Case(piece.truth, searcher.frame(cache.read(piece)[0], zoom=1), material.corpus.length_px))
     tally = pool([case.tally() for case in cases])
     threshold, f1 = best_threshold(tally)
     threshold = threshold if f1 else model.threshold
@@ -252,7 +268,7 @@ def _validated(run: Run, model: Detector, material: Material, pieces: Sequence[P
             [note.shape for note in piece.truth.annotations],
             [shapely.box(*found.box) for found in case.found if found.score >= threshold],
         )
-        for piece, case in zip(pieces, cases, strict=True)
+        for piece, case in zip(pieces, cases, strict=False)
     )
     run.finish(model.config, scores, tally)
     return replace(model, threshold=threshold, validation=scores)
