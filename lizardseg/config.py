@@ -244,7 +244,7 @@ def load_config(
     are None are passed over. `schema` is a Config with more sections; a `source` that is one keeps them. Raises
     ConfigError.
     """
-    stored = source.model_dump(mode="json", exclude_unset=True) if isinstance(source, Config) else _read(source)
+    stored = source.model_dump(mode="json", exclude_unset=True) if isinstance(source, Config) else read_yaml(source)
     pairs = flatten(settings).items() if isinstance(settings, Mapping) else [_parse(setting) for setting in settings]
     given = [(key, value) for key, value in options.items() if value is not None]
     changes = [*flatten(inherited or {}).items(), *flatten(stored).items(), *pairs, *given]
@@ -313,7 +313,7 @@ def _parse(setting: str) -> tuple[str, Any]:
     return key.strip(), _load_yaml(value, f"--set {setting}")
 
 
-def _read(source: PathLike | None) -> dict[str, Any]:
+def read_yaml(source: PathLike | None) -> dict[str, Any]:
     if source is None:
         return {}
     path = Path(source)

@@ -1,5 +1,6 @@
 """Writing files so that a crash or a second job never leaves half of one."""
 
+import csv
 import json
 import os
 import shutil
@@ -33,6 +34,17 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: Any) -> None:
     with atomic(path) as draft:
         draft.write_text(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def as_text(value: str) -> str:
+    """A cell that a spreadsheet shows as text: one that could start a formula gets a leading apostrophe."""
+    return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+
+def write_table(path: Path, columns: list[str], rows: list[list[Any]]) -> None:
+    """A CSV that is safe to open in a spreadsheet. None becomes an empty cell."""
+    with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in [columns, *rows])
 
 
 def require_unused(folder: Path) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 
 from lizardseg import __version__
-from lizardseg.files import PathLike, atomic
+from lizardseg.files import PathLike, atomic, write_table
 from lizardseg.labels.decisions import is_reviewed
 from lizardseg.survey import charts, overview
 from lizardseg.survey.frames import gsd_by_height_m
@@ -29,7 +29,7 @@ from lizardseg.survey.habitats import (
     save_habitats,
 )
 from lizardseg.survey.overlays import write_overlays
-from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, summarise, write_table
+from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, summarise
 
 log = logging.getLogger(__name__)
 

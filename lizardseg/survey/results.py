@@ -1,6 +1,5 @@
 """The results folder: what a count stores, and how everything after it reads that back."""
 
-import csv
 import json
 import re
 from collections import Counter
@@ -12,7 +11,7 @@ from typing import Any, Literal
 import shapely
 
 from lizardseg.errors import ResultsError
-from lizardseg.files import PathLike, atomic, write_json
+from lizardseg.files import PathLike, atomic, write_json, write_table
 from lizardseg.imagery import Georef
 
 FORMAT_VERSION = 1
@@ -134,17 +133,6 @@ def file_stems(inputs: Sequence[Input]) -> list[str]:
         stem = f"{stem}.{number}" if stem.casefold() in stems else stem
         stems[stem.casefold()] = stem
     return list(stems.values())
-
-
-def as_text(value: str) -> str:
-    """A cell that a spreadsheet shows as text: one that could start a formula gets a leading apostrophe."""
-    return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-
-
-def write_table(path: Path, columns: list[str], rows: list[list[Any]]) -> None:
-    """A CSV that is safe to open in a spreadsheet. None becomes an empty cell."""
-    with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in [columns, *rows])
 
 
 def save_results(results: Results) -> None:

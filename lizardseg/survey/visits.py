@@ -12,11 +12,11 @@ import pyproj
 import shapely
 
 from lizardseg.errors import ConfigError, OutputError, ResultsError
-from lizardseg.files import PathLike
+from lizardseg.files import PathLike, write_table
 from lizardseg.imagery.georef import LONLAT
 from lizardseg.survey.boundary import read_polygons
 from lizardseg.survey.estimation import reviewed_animals
-from lizardseg.survey.results import Results, load_results, write_table
+from lizardseg.survey.results import Results, load_results
 
 log = logging.getLogger(__name__)
 

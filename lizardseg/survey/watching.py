@@ -16,7 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lizardseg.errors import ConfigError, ImageError, LizardsegError
-from lizardseg.files import PathLike, atomic, require_unused, write_json
+from lizardseg.files import PathLike, atomic, require_unused, write_json, write_table
 from lizardseg.imagery import Raster, write_picture
 from lizardseg.models.folder import Detector, load_model
 from lizardseg.predict.blocks import join_blocks, plan_blocks, search_block
@@ -25,7 +25,6 @@ from lizardseg.predict.objects import Detection
 from lizardseg.predict.runtime import cores
 from lizardseg.survey.footage import VIDEO_SUFFIXES, Video, draw_boxes, find_media
 from lizardseg.survey.planning import image_names
-from lizardseg.survey.results import write_table
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
