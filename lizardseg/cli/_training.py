@@ -1,10 +1,16 @@
 """Options of the commands that train."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from lizardseg.cli._options import Bands, Gsd, Images, parse_bands
+
+Labels = Annotated[list[Path] | None, typer.Argument(help="Label files or folders, or reviewed results.")]
 ModelOut = Annotated[Path, typer.Option(metavar="MODEL", help="A new folder. A killed training resumes in it.")]
 Valid = Annotated[Path | None, typer.Option(metavar="LABELS", help="Validation labels. Default: hold out a fifth.")]
 Preset = Annotated[str | None, typer.Option(metavar="fast|paper", help="The network and its defaults. Default: fast.")]
@@ -26,3 +32,40 @@ LengthCm = Annotated[tuple[float, float] | None, typer.Option(metavar="MIN MAX",
 ExpectedPerHa = Annotated[
     float | None, typer.Option(metavar="N", help="Animals that you expect in a hectare, for choosing the threshold.")
 ]
+_TRAIN_OPTIONS = {
+    "valid": Valid,
+    "images": Images,
+    "photos": Photos,
+    "animal": Animal,
+    "ground": Ground,
+    "length_px": LengthPx,
+    "length_cm": LengthCm,
+    "expected_per_ha": ExpectedPerHa,
+    "preset": Preset,
+    "config": ConfigFile,
+    "settings": Settings,
+    "minutes": Minutes,
+    "folds": Folds,
+    "gsd_mm": Gsd,
+    "encoder": Encoder,
+    "init": Init,
+    "bands": Bands,
+    "comet": Comet,
+}
+
+
+def with_train_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `train`. They reach its `**options` as keywords for `lizardseg.train`."""
+
+    @wraps(command)
+    def run(bands: str | None, settings: list[str] | None, **given: Any) -> None:
+        command(bands=parse_bands(bands), settings=settings or (), **given)
+
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _TRAIN_OPTIONS.items()
+    ]
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+    return run

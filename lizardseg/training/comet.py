@@ -10,6 +10,7 @@ import os
 import queue
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Mapping
@@ -68,6 +69,7 @@ class Comet:
 
     def __init__(self, mode: str, out: Path, assignment: Mapping[str, Any] | None = None) -> None:
         self._mode, self._out, self._calls = mode, out, list[str]()
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)  # a killed relay leaves its files
         self._relay = self._start(mode, assignment)
         if mode == "online" and self._heard() == "keyless":
             self._relay.communicate()
@@ -98,17 +100,19 @@ class Comet:
         self._listener.join()
         failed = self._relay.wait()
         if failed and self._mode == "online":
-            log.warning("Comet could not be reached, or did not take everything.")
+            log.warning("Comet could not be reached, refused the key, or did not take everything in time.")
             with self._start("offline") as relay:
                 relay.communicate("".join(self._calls))
             failed, self._mode = relay.returncode, "offline"
+        self._scratch.cleanup()
         if failed:
             log.warning("Comet's archive could not be written; the run's own record is in %s.", self._out)
         elif self._mode == "offline":
             log.info("Send the run to Comet with: comet upload %s", self._out / "comet" / "*.zip")
 
     def _start(self, mode: str, assignment: Mapping[str, Any] | None = None) -> subprocess.Popen[str]:
-        job = json.dumps([mode, self._out.resolve().name, str(self._out.resolve() / "comet"), assignment])
+        archives = self._scratch.name if mode == "online" else str(self._out.resolve() / "comet")
+        job = json.dumps([mode, self._out.resolve().name, archives, assignment])
         # In its own session it outlives Ctrl-C, and ends the experiment. Its messages can quote the key.
         return subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, job],
@@ -116,6 +120,7 @@ class Comet:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
+            env={**os.environ, "TMPDIR": self._scratch.name},
             start_new_session=True,
         )
 
@@ -157,12 +162,13 @@ def _relay(mode: str, name: str, archives: str, assignment: dict[str, Any] | Non
         answers.flush()
     else:
         experiment = comet_ml.OfflineExperiment(**options)
+    experiment.send_notification = lambda *_, **__: None  # its closing summary would carry the user's login name
     experiment.set_name(name)
     for line in iter(calls.get, ""):
         method, arguments, keywords = json.loads(line)
         getattr(experiment, method)(*arguments, **keywords)
     experiment.end()
-    return not errors
+    return not errors and not (mode == "online" and any(Path(archives).glob("*.zip")))  # of what it could not send
 
 
 if __name__ == "__main__":

@@ -39,11 +39,11 @@ def draw_sample(sample: Sample) -> np.ndarray:
     return picture
 
 
-def precision_recall(tally: Tally) -> tuple[np.ndarray, np.ndarray] | None:
-    """Precision and recall as the threshold falls, at up to 200 places; None where nothing was found."""
+def precision_recall(tally: Tally) -> tuple[np.ndarray, np.ndarray]:
+    """Precision and recall as the threshold falls, at up to 200 places; both 0 where nothing was found."""
     scores = np.concatenate([tally.hits, tally.false])
     if not len(scores):
-        return None
+        return np.zeros(1), np.zeros(1)
     thresholds = np.unique(np.quantile(scores, np.linspace(0, 1, 200), method="lower"))[::-1]
     hits, found = ((part >= thresholds[:, None]).sum(1) for part in (tally.hits, scores))
     return hits / found, hits / max(tally.animals, 1)

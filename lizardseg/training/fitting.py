@@ -1,10 +1,13 @@
 """A whole training run: each fold's networks and their tuning, the refit, and the time that each may take."""
 
 import logging
+import math
 import shutil
+import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import keras
 import numpy as np
@@ -15,6 +18,7 @@ from lizardseg.data.generator import Generator
 from lizardseg.metrics.scores import pool
 from lizardseg.models.encoder import Weights
 from lizardseg.models.folder import Look, Model
+from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.training.corpus import Corpus, Part
 from lizardseg.training.figures import Sample
 from lizardseg.training.looks import build_networks, make_compositor, train_look
@@ -23,6 +27,8 @@ from lizardseg.training.tuning import GROUND_ZOOMS, LOWEST_GATE, Exam, Marks, Tu
 
 log = logging.getLogger(__name__)
 TUNING_SHARE = 0.2  # the most of a time budget that validation may take
+PROBE_SHARE = 1 / 3  # of the deciding network's epochs, after which a sweep sees a score
+PROBE_MEGAPIXELS, PROBE_COMPOSITES = 10, 150
 SCORES = ("precision", "recall", "f1", "count_error", "jaccard", "accuracy")
 
 
@@ -37,10 +43,18 @@ class Fitter:
     """Trains in the run's workshop, from where a killed run resumes. `config` gains what a time budget decided."""
 
     def __init__(
-        self, corpus: Corpus, config: Config, tuner: Tuner, encoder: Weights | None, init: Model | None, run: Run
+        self,
+        corpus: Corpus,
+        config: Config,
+        density: float | None,
+        encoder: Weights | None,
+        init: Model | None,
+        run: Run,
     ) -> None:
         self.config = config
-        self._corpus, self._tuner, self._encoder, self._init, self._run = corpus, tuner, encoder, init, run
+        self._corpus, self._encoder, self._init, self._run = corpus, encoder, init, run
+        self._make_tuner = partial(Tuner, length_px=corpus.length_px, density=density)
+        self._tuner = self._make_tuner(config)
 
     def fit(self) -> Model:
         """Fill the run's folder, all but model.json, and return the tuned model."""
@@ -55,25 +69,23 @@ class Fitter:
 
     def _fit(self, deadline: float | None) -> tuple[Model, Marks]:
         """The first fold fits the budget; the rest take its steps."""
-        folds, tuned = self._corpus.folds, []
+        folds, tuned, each = self._corpus.folds, [], []
         for number, (train, valid) in enumerate(folds):
             now, runs = time.monotonic(), len(folds) + (len(folds) > 1)
             until = now + (deadline - now) / runs if deadline and number == 0 else None
             model, generator = self._train(f"fold-{number + 1}", train, valid, until)
-            exams = set_exams(
-                valid,
-                self._corpus.cache,
-                make_compositor(valid, self._corpus.cache, self.config, for_training=False),
-                self.config,
-            )
+            exams = self._exams(valid, self.config)
             model, marks = self._tuner.tune(model, exams, generator)
             tuned.append((model, marks))
-            scores = self._tuner.scores(marks, model)
-            self._run.score(scores, self._run.fold)
+            each.append(self._tuner.scores(marks, model))
+            self._run.score(each[-1], self._run.fold)
             if number == 0:
                 self._run.show(_samples(exams, marks, model.threshold))
+            if number + 1 < len(folds):
+                names = (*SCORES, "false_per_100_megapixels")
+                self._run.checkpoint(number + 1, {n: round(statistics.fmean(s[n] for s in each), 6) for n in names})
         if len(folds) == 1:
-            return replace(model, validation=scores), marks
+            return replace(model, validation=each[0]), marks
 
         marks = Marks([c for _, m in tuned for c in m.cases], [c for _, m in tuned for c in m.ground], marks.composited)
         refit, generator = self._train("refit", self._corpus.everything, None, None)
@@ -103,21 +115,45 @@ class Fitter:
         sides: dict[Look, int] = {"first": self.config.data.crop_px, "second": window_px}
         if deadline and valid:
             deadline -= self._plan_tuning(networks, window_px, valid, deadline - time.monotonic())
-        hard = generator.rejected
+        precision: dict[Look, str] = dict.fromkeys(networks, "f32")
+        facts = (corpus.gsd_m, round(corpus.length_px, 1), window_px, corpus.outlines)
+        model, hard = Model(folder, corpus.classes, 0.5, LOWEST_GATE, *facts, precision, {}), generator.rejected
         for look, network in networks.items():
             share = 1 - self.config.second_look.time_share if look == "first" and len(networks) > 1 else 1
             until = deadline and deadline - (1 - share) * (deadline - time.monotonic())
             log.info("Training the %s look%s.", look, f" ({name})" if len(corpus.folds) > 1 else "")
+            probed = self._run.trial.judge and valid is corpus.folds[0][1] and look == [*networks][-1]
+            self._run.after_epoch = partial(self._probe, model, network, valid, generator) if probed and valid else None
             outcome = train_look(look, network, generator, self.config, sides[look], folder, hard, until)
             hard = np.vstack([hard, outcome.notes[:, :3]])
             if deadline:
                 key, stages = "steps" if look == "first" else "second_steps", range(len(self.config.stages))
                 self.config = load_config(self.config, {f"stages.{i}.{key}": outcome.steps(i) for i in stages})
-        precision: dict[Look, str] = dict.fromkeys(networks, "f32")
-        facts = (corpus.gsd_m, round(corpus.length_px, 1), window_px, corpus.outlines)
-        return Model(
-            folder, corpus.classes, 0.5, LOWEST_GATE, *facts, precision, self.config.model_dump(mode="json")
-        ), generator
+        return replace(model, config=self.config.model_dump(mode="json")), generator
+
+    def _exams(self, valid: Part, config: Config) -> list[Exam]:
+        config, cache = load_config(config, self._run.trial.shared), self._corpus.cache
+        return set_exams(valid, cache, make_compositor(valid, cache, config, for_training=False), config)
+
+    def _probe(
+        self, model: Model, network: keras.Model, valid: Part, generator: Generator, student: keras.Model, epochs: int
+    ) -> None:
+        """Part-way through the last network, score the model for a sweep. Losses would not compare between trials."""
+        total = sum(stage.epochs for stage in self.config.stages)
+        if epochs != math.ceil(PROBE_SHARE * total) or epochs == total:
+            return
+        network.set_weights(student.get_weights())
+        write_onnx(network, model.graph([*model.precision][-1]))
+        quick = {
+            "predict.precision": "f32",
+            "predict.averaging": "never",
+            "validation.max_megapixels": min(self.config.validation.max_megapixels, PROBE_MEGAPIXELS),
+            "validation.composites": min(self.config.validation.composites, PROBE_COMPOSITES),
+        }
+        config = load_config(self.config, quick)
+        tuner, model = self._make_tuner(config), replace(model, config=config.model_dump(mode="json"))
+        model, marks = tuner.tune(model, self._exams(valid, config), generator)
+        self._run.checkpoint(0, tuner.scores(marks, model))
 
     def _plan_tuning(self, networks: dict[Look, keras.Model], window_px: int, valid: Part, budget: float) -> float:
         """The seconds that tuning will need, after cutting the validation set down to its share of the budget."""

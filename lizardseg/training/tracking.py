@@ -12,7 +12,6 @@ with run.working(config, cache.key) as config:  # Keras may be imported from her
     write_json(run.out / "model.json", ...)  # last; leaving the block sends the folder's files to Comet
 """
 
-import csv
 import itertools
 import math
 import time
@@ -27,7 +26,7 @@ from typing import Any
 import yaml
 
 from lizardseg.config import AnyConfig, flatten
-from lizardseg.files import PathLike, write_json
+from lizardseg.files import PathLike, write_json, write_table
 from lizardseg.imagery import write_picture
 from lizardseg.metrics.scores import Tally
 from lizardseg.training import backend
@@ -43,12 +42,20 @@ MOST_SAMPLES = 8
 class Trial:
     """What a sweep adds to a run: its `parameters`, and the `assignment` if they are from Comet's Optimizer.
 
-    `judge(rung, metrics)` is shown validation metrics part-way, and returns whether to stop.
+    `shared` are the settings to use wherever validation data is chosen or made, so that all trials sit the same exams.
+    `judge(rung, metrics)` is shown validation metrics part-way, and returns whether to stop. A `rehearsal` stops,
+    with Rehearsed, before anything is written.
     """
 
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    shared: Mapping[str, Any] = field(default_factory=dict)
     assignment: Mapping[str, Any] | None = None
     judge: Callable[[int, dict[str, float]], bool] | None = None
+    rehearsal: bool = False
+
+
+class Rehearsed(Exception):
+    """The input is good. Its `args` are everything that decides the outcome."""
 
 
 class Pruned(Exception):
@@ -97,7 +104,10 @@ class Run:
         `identity` is whatever else decides the outcome, such as a hash of the data: a killed run resumes only if it is
         the same.
         """
-        with workshop(self.out, (config, self._minutes, *identity), self._started) as (self.workshop, spent):
+        identity = (config, self._minutes, *identity)
+        if self.trial.rehearsal:
+            raise Rehearsed(*identity)
+        with workshop(self.out, identity, self._started) as (self.workshop, spent):
             self._end = self._end and self._end - spent
             self._comet = Comet(self._mode, self.out, self.trial.assignment) if self._mode else None
             token = CURRENT.set(self)
@@ -105,7 +115,7 @@ class Run:
                 config = backend.start(config)
                 import_module("matplotlib.figure")  # now, so that its time is not an unknown at the end
                 self._config = config.model_dump(mode="json")
-                self._send("log_parameters", _parameters(self._config) | dict(self.trial.parameters))
+                self._send("log_parameters", {**self.trial.parameters, **_parameters(self._config)})
                 yield config
                 for path in sorted(path for path in self.out.iterdir() if path.is_file()):
                     self._send("log_model", "lizardseg", str(path.resolve()), path.name, copy_to_tmp=False)
@@ -150,10 +160,7 @@ class Run:
         self.score(scores)
         text = yaml.safe_dump(dict(config), sort_keys=False, default_flow_style=None)
         (self.out / "config.yaml").write_text(text, encoding="utf-8")
-        with (self.out / "history.csv").open("w", newline="", encoding="utf-8") as file:
-            table = csv.DictWriter(file, list(self._history[0]))
-            table.writeheader()
-            table.writerows(self._history)
+        write_table(self.out / "history.csv", [*self._history[0]], [[*row.values()] for row in self._history])
         write_json(self.out / "metrics.json", self._metrics)
         curve = precision_recall(tally) if tally else None
         draw_curves(self.out / "curves.png", self._history, curve, scores)

@@ -20,7 +20,7 @@ from lizardseg.models.encoder import encoder_weights
 from lizardseg.models.folder import Model, load_model, save_model
 from lizardseg.training.corpus import build_corpus, resolve_gsd
 from lizardseg.training.tracking import Run
-from lizardseg.training.tuning import Tuner, expected_density
+from lizardseg.training.tuning import expected_density
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def train(
         raise ConfigError("give LABELS to train on, or --photos DIR or --animal lizard with --ground DIR")
     if (photos or animal) and not ground:
         raise ConfigError("--photos and --animal need --ground DIR: animal-free pictures of the survey's ground")
-    parent = load_model(init) if init else None
+    parent = load_model(init, "counter") if init else None
     options: dict[str, Any] = {
         "preset": preset,
         "folds": 1 if valid and folds is None else folds,
@@ -78,6 +78,7 @@ def train(
     chosen = _with_lengths(
         chosen, length_cm, length_px, resolution[0], resolution[1][-1][0] / [*labelled, *held, *bare][-1].width
     )
+    shared = load_config(chosen, run.trial.shared)
     if photos or animal:
         if not chosen.compose.length_px:
             raise ConfigError("say how long the animals are in the survey: --length-px MIN MAX or --length-cm MIN MAX")
@@ -89,20 +90,20 @@ def train(
                     "use larger ground or check the lengths"
                 )
         cutouts += gather_cutouts(photos, longest=round(3 * longest)) if photos else []
-        cutouts += render_cutouts(animal, chosen.compose.rendered, chosen.seed) if animal else []
+        cutouts += render_cutouts(animal, chosen.compose.rendered, shared.seed) if animal else []
     labelled, held, cutouts = _one_name(labelled, held, cutouts)
     density = expected_density(chosen, resolution[0], sparse=bool(cutouts))
 
     source = chosen.second_look.encoder if chosen.second_look.enabled else None
     with run.unclocked():
         weights = {} if source and parent and "second" in parent.precision else encoder_weights(source)
-    corpus = build_corpus(labelled, held, bare, cutouts, resolution, chosen, parent, bands)
+    corpus = build_corpus(labelled, held, bare, cutouts, resolution, shared, parent, bands)
     pasted = [(c.label, hashlib.sha256(c.rgba.tobytes()).hexdigest()) for c in cutouts]
     identity = (corpus.cache.key, pasted, parent and parent.fingerprint())
     with closing(corpus.cache), run.working(chosen, *identity) as chosen:
         from lizardseg.training.fitting import Fitter
 
-        model = Fitter(corpus, chosen, Tuner(chosen, corpus.length_px, density), weights, parent, run).fit()
+        model = Fitter(corpus, chosen, density, weights, parent, run).fit()
         save_model(model)
     return model
 

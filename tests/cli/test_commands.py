@@ -1,31 +1,23 @@
 import json
-import os
 import subprocess
 import sys
 
 import pytest
 
 from lizardseg.cli._main import main
+from tests.guard import run_guarded
 
-# Records and blocks every attempt to reach beyond this machine, without the variables that quieten some libraries.
-GUARDED = """
+DEMO = """
 import sys
-attempts = []
-def guard(event, args):
-    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
-        attempts.append(args)
-        raise OSError("blocked")
-sys.addaudithook(guard)
 from lizardseg.cli._main import main
-status = main(sys.argv[1:])
-sys.exit(f"attempted {attempts}" if attempts or sys.modules.get("openvino_telemetry") else status)
+sys.exit(main(["demo", "--minutes", "0.4"]) or sys.modules.get("openvino_telemetry") or "comet_ml" in sys.modules)
 """
 
 
 def test_the_demo_runs_offline_from_rendering_to_report(tmp_path):
-    environment = {key: value for key, value in os.environ.items() if key != "CI" and "PYTEST" not in key}
-    command = [sys.executable, "-c", GUARDED, "demo", "--minutes", "0.4"]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
+    done, attempts, guarded = run_guarded(tmp_path, "-c", DEMO, COMET_API_KEY="unused")
+    assert guarded
+    assert attempts == []
     assert done.returncode == 0, done.stderr
     summary = json.loads((tmp_path / "lizardseg-demo" / "results" / "summary.json").read_text())
     assert f"Counted {summary['count']} lizards; the truth is 40" in done.stdout
