@@ -31,8 +31,8 @@ def find_media(inputs: Iterable[PathLike]) -> list[Path]:
         ]
         try:
             paths = find_images([given])
-        except ImageError:
-            if not videos:
+        except ImageError as error:
+            if not videos or not str(error).endswith("holds no images"):
                 raise
             paths = []
         found = {path.resolve(): path for path in (*paths, *videos)} | found

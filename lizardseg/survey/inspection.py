@@ -212,6 +212,8 @@ def _doubts(counts: dict[str, Any]) -> list[str]:
 
 def _suitability(model: Model, files: list[Picture], labelled: dict[Path, LabelledImage]) -> tuple[bool | None, str]:
     """Resolution and the animals' size are all that can be judged without counting."""
+    if model.config.get("detector", {}).get("view") == "whole":
+        return None, "this detector fits each photo into its input, so their resolution does not matter to `detect`"
     scales = [file.gsd_mm / (1000 * model.gsd_m) if file.gsd_mm and model.gsd_m else None for file in files]
     known = [scale for scale in scales if scale]
     if coarse := [scale for scale in known if scale > _SIZE_TOLERANCE]:

@@ -47,6 +47,7 @@ log = logging.getLogger(__name__)
 SEGMENTER_SHARE, EXTRACTION_SHARE, VALIDATION_SHARE = 0.15, 0.1, 0.1  # of the time left, at most
 SAVING_S, VALIDATION_S_PER_MEGAPIXEL = 6.0, 0.6
 SCORING_S = 0.015  # a picture, once its boxes are found
+SEGMENTER_PX = 160  # less than its own default, since it has only a few minutes
 DARKNET_THRESHOLD = 0.25
 DEFAULTS = {
     "augment": {
@@ -176,7 +177,12 @@ def _trained_segmenter(
         include={"seed": True, "mixed_precision": True, "second_look": True, "data": {"cache_dir"}}
     )
     own = segmenter_config(
-        None, {**shared, "stages.0": {"epochs": epochs, "steps": config.detector.segmenter_steps // epochs}}
+        None,
+        {
+            **shared,
+            "data.crop_px": SEGMENTER_PX,
+            "stages.0": {"epochs": epochs, "steps": config.detector.segmenter_steps // epochs},
+        },
     )
     folder = run.out / "segmenter"
     until, (pieces, cache) = _after(run, SEGMENTER_SHARE), cached_photos(photos, own)

@@ -23,7 +23,7 @@ from lizardseg.models.folder import Model
 from lizardseg.training.corpus import Corpus, build_corpus, resolve_gsd
 
 log = logging.getLogger(__name__)
-CLOSE_UP = 1 / 6  # pictures are seen whole when the typical animal takes up this much of their long side
+CLOSE_UP = 1 / 6  # with no ground resolution, pictures are seen whole if animals take up this much of them
 TILED_LENGTH_PX = (48, 72)  # in tiles, the typical animal is zoomed to within these lengths
 MOST_ZOOM = 4
 MOST_CUTOUTS = 2000
@@ -74,15 +74,15 @@ def prepare(
     bare = {image.path.resolve() for image in backgrounds}
     if taken := [image.path for image in (*labelled, *valid) if image.path.resolve() in bare]:
         raise LabelError(f"{taken[0]}: is both labelled and in --backgrounds, which is for other, animal-free pictures")
-    view = config.detector.view or ("whole" if np.median(shares) >= CLOSE_UP else "tiles")
-    config = load_config(config, {"detector.view": view}, schema=DetectorConfig)
     images, side, count = [*labelled, *valid, *backgrounds], config.detector.side_px, len(labelled)
+    gsd_m, resampled = resolve_gsd(images, config, parent, None)
+    view = config.detector.view or ("whole" if np.median(shares) >= CLOSE_UP and not gsd_m else "tiles")
+    config = load_config(config, {"detector.view": view}, schema=DetectorConfig)
     if view == "whole":
         gsd_m, sizes = None, np.array([(image.width, image.height) for image in images])
         photos = count + len(valid)
         zooms = side / np.concatenate([sizes[:photos].max(1), sizes[photos:].min(1)])  # a background fills the input
     else:
-        gsd_m, resampled = resolve_gsd(images, config, parent, None)
         sizes = np.array(resampled)
         typical = np.median(shares * sizes[:count].max(1).repeat([len(own) for own in lengths]))
         zooms = np.full(len(images), min(np.clip(typical, *TILED_LENGTH_PX) / typical, MOST_ZOOM))

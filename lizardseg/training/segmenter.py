@@ -29,9 +29,9 @@ from lizardseg.training.tracking import Run
 WHOLE_SHARE = 0.25  # samples that show the whole photo, for when there is no box
 MAX_SCORED = 40
 _DEFAULTS = {
-    "data": {"crop_px": 160, "batch_size": 8},
-    "augment": {"rotation_deg": 120, "shear_deg": 10, "flip_vertical": False, "desaturation": 0.8, "colour_cast": 0.15},
-    "stages": [{"name": "segmenting", "dropout": 0.1, "weight_decay": 0.05, "epochs": 16, "repeats": 120}],
+    "data": {"crop_px": 224, "batch_size": 8},
+    "augment": {"rotation_deg": 160, "shear_deg": 20, "flip_vertical": False, "desaturation": 0.8, "colour_cast": 0.15},
+    "stages": [{"name": "segmenting", "dropout": 0.1, "weight_decay": 0.05, "epochs": 16, "repeats": 80}],
 }
 
 
