@@ -92,7 +92,9 @@ class Comet:
         with suppress(OSError):
             self._relay.stdin.close()
         if self._mode == "online":
-            until = min(time.monotonic() + UPLOAD_S, deadline - ARCHIVE_S if deadline else float("inf"))
+            # A run that is late already still gets a moment to reach a server that is well.
+            now = time.monotonic()
+            until = now + min(UPLOAD_S, max(deadline - ARCHIVE_S - now, ARCHIVE_S) if deadline else UPLOAD_S)
             self._listener.join(min(START_S, until - time.monotonic()))
             self._listener.join(until - time.monotonic() if self._live.is_set() else 0)
             if self._listener.is_alive():
