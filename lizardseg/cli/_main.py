@@ -1,10 +1,12 @@
 """The `lizardseg` command. Each public module of this package is a subcommand: its `command` function or Typer app."""
 
+import atexit
+import gc
 import logging
 import pkgutil
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,19 +28,21 @@ def _root(
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    plain: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
+    app = typer.Typer(callback=_root, context_settings={"help_option_names": ["-h", "--help"]}, **plain)
     for module in pkgutil.iter_modules(cli.__path__):
         if not module.name.startswith("_"):
             command = import_module(f"{cli.__name__}.{module.name}").command
             if isinstance(command, typer.Typer):
                 app.add_typer(command, name=module.name)
             else:
-                app.command(module.name)(command)
+                app.command(module.name, short_help=command.__doc__)(command)
     return app
 
 
 def main(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit status: 0, 1 for bad input or a failed job, 2 for bad usage."""
+    atexit.register(gc.freeze)  # Python would spend 0.15 s of its exit collecting the libraries' objects.
     log = logging.getLogger("lizardseg")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)

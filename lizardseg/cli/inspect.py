@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import lizardseg
-from lizardseg.cli._options import Bands, parse_bands
+from lizardseg.cli._options import Bands, Gsd, Images, parse_bands
 
 if TYPE_CHECKING:
     from lizardseg.survey.inspection import Inspection
@@ -19,14 +19,12 @@ if TYPE_CHECKING:
 
 def command(
     path: Annotated[Path, typer.Argument(help="Labels in any format, an image, or a folder of either.")],
-    images: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The images or the mosaic, if not beside the labels.")
-    ] = None,
+    images: Images = None,
     model: Annotated[
         Path | None, typer.Option("--model", metavar="MODEL", help="Say whether this model suits.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write sample pictures with their labels.")] = None,
-    gsd_mm: Annotated[float | None, typer.Option(metavar="N", help="The ground size of a pixel.")] = None,
+    gsd_mm: Gsd = None,
     bands: Bands = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")] = False,
 ) -> None:

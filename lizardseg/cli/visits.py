@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+import lizardseg
+
 
 def command(
     results: Annotated[list[Path], typer.Argument(help="A results folder for each visit, in order.")],
@@ -13,11 +15,11 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Site polygons in any CRS, in place of a grid.")
     ] = None,
     site_field: Annotated[str | None, typer.Option(metavar="NAME", help="The field that names the sites.")] = None,
-    cell_m: Annotated[float, typer.Option(help="The side of a grid cell, in metres.")] = 20,
+    cell_m: Annotated[float, typer.Option(metavar="N", help="The side of a grid cell, in metres.")] = 20,
     label: Annotated[str | None, typer.Option("--class", metavar="NAME", help="Count only this class.")] = None,
-    min_cover: Annotated[float, typer.Option(help="A site is NA for a visit that searched a smaller share.")] = 0.9,
+    min_cover: Annotated[
+        float, typer.Option(metavar="SHARE", help="A site is NA for a visit that searched a smaller share.")
+    ] = 0.9,
 ) -> None:
     """Write the site-by-visit table of repeat flights, for R's unmarked."""
-    from lizardseg.survey.visits import visits
-
-    typer.echo(visits(results, out, sites, site_field, cell_m, label, min_cover))
+    typer.echo(lizardseg.visits(results, out, sites, site_field, cell_m, label, min_cover))

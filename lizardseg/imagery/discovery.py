@@ -1,8 +1,9 @@
 """Which files a user means by a list of files, folders and globs."""
 
 import glob
+import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,16 +25,22 @@ def _refuse(error: OSError) -> None:
     raise ImageError(f"{error.filename}: cannot be listed ({error.strerror})")
 
 
-def _in_folder(top: Path) -> Iterator[Path]:
+def walk(top: Path, depth: float = math.inf, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+    """The files in a folder and in `depth` levels below it, in order, less hidden ones, results and models."""
     seen: set[Path] = set()
-    for folder, folders, names in os.walk(top, onerror=_refuse, followlinks=True):
-        real = Path(folder).resolve()
-        if real in seen or (seen and not _OUR_FILES.isdisjoint(names)):
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
-        yield from filter(_is_image, (Path(folder, name) for name in names))
+    for parent, folders, names in os.walk(top, onerror=on_error, followlinks=True):
+        folder = Path(parent)
+        real = folder.resolve()
+        wanted = not seen or (real not in seen and _OUR_FILES.isdisjoint(names))
+        if wanted:
+            seen.add(real)
+            yield from (folder / name for name in sorted(names) if not name.startswith((".", "~$")))
+        deeper = wanted and len(folder.parts) - len(top.parts) < depth
+        folders[:] = sorted(name for name in folders if deeper and name[0] != "." and name not in _SYSTEM_FOLDERS)
+
+
+def _in_folder(top: Path) -> Iterator[Path]:
+    return filter(_is_image, walk(top, on_error=_refuse))
 
 
 def _matching(pattern: Path) -> Iterator[Path]:

@@ -21,6 +21,11 @@ def _transformer(source: str, target: str) -> "pyproj.Transformer":
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
+def reproject(xy: np.ndarray, source: str, target: str) -> np.ndarray:
+    """(N, 2) coordinates from one CRS to another, easting or longitude first."""
+    return np.column_stack(_transformer(source, target).transform(*np.reshape(xy, (-1, 2)).T))
+
+
 @lru_cache(maxsize=1)
 def _wgs84() -> "pyproj.Geod":
     import pyproj
@@ -42,13 +47,11 @@ class Georef:
 
     def to_ground(self, xy_px: np.ndarray, crs: str = LONLAT) -> np.ndarray:
         """(N, 2) pixels to (N, 2) coordinates in `crs`, easting or longitude first."""
-        native = _project(np.reshape(self.matrix, (3, 3)), xy_px)
-        return np.column_stack(_transformer(self.crs, crs).transform(*native.T))
+        return reproject(_project(np.reshape(self.matrix, (3, 3)), xy_px), self.crs, crs)
 
     def to_pixels(self, xy: np.ndarray, crs: str = LONLAT) -> np.ndarray:
         """The inverse of `to_ground`."""
-        native = np.column_stack(_transformer(crs, self.crs).transform(*np.reshape(xy, (-1, 2)).T))
-        return _project(np.linalg.inv(np.reshape(self.matrix, (3, 3))), native)
+        return _project(np.linalg.inv(np.reshape(self.matrix, (3, 3))), reproject(xy, crs, self.crs))
 
     def pixel_size_m(self, x_px: float, y_px: float) -> tuple[float, float]:
         """The true ground length of one pixel along x and along y, at a place in the image."""
@@ -65,8 +68,7 @@ class Georef:
         middle = self.to_ground(shapely.get_coordinates(shape_px.centroid))[0, 0]
 
         def equal_area(xy_px: np.ndarray) -> np.ndarray:
-            lon, lat = self.to_ground(xy_px).T
-            return np.column_stack(_transformer(LONLAT, _EQUAL_AREA).transform(lon - middle, lat))
+            return reproject(self.to_ground(xy_px) - (middle, 0), LONLAT, _EQUAL_AREA)
 
         # Edges that are straight in pixels bend on the way. Geod's areas are too coarse for an animal's outline.
         return shapely.transform(shapely.segmentize(shape_px, shape_px.length / 64), equal_area).area

@@ -7,9 +7,10 @@ import shapely
 
 from lizardseg.errors import LabelError
 from lizardseg.imagery import Raster
+from lizardseg.imagery.geometry import unit_circle
 from lizardseg.labels.annotations import Annotation, LabelledImage
 
-CIRCLE = np.column_stack([f(np.linspace(0, 2 * np.pi, 32, endpoint=False)) for f in (np.cos, np.sin)])
+CIRCLE = unit_circle(32)
 
 
 def extents(annotations: Sequence[Annotation], point_length_px: float) -> np.ndarray:

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from lizardseg.imagery import Raster
-from lizardseg.imagery.discovery import SUFFIXES
+from lizardseg.imagery.discovery import SUFFIXES, walk
 
 _IMAGE_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos|frames", re.IGNORECASE)
 MASK_FOLDER = re.compile(
     r"masks?|labels?|annotations?|gt|ground.?truth|segmentation(class|object)(png)?", re.IGNORECASE
 )
-_DEPTH = 6
+DEPTH = 6
 
 
 class MissingImageError(ValueError):
@@ -33,19 +34,6 @@ def is_image(name: str) -> bool:
     return name[name.rfind(".") :].lower() in SUFFIXES
 
 
-def walk(top: Path, depth: int = _DEPTH) -> Iterator[Path]:
-    """The files in a folder and in `depth` levels below it, in order, less hidden ones, results and models."""
-    seen: set[str] = set()
-    for parent, folders, names in os.walk(top, followlinks=True):
-        folder, real = Path(parent), os.path.realpath(parent)
-        wanted = not seen or (real not in seen and {"survey.json", "model.json"}.isdisjoint(names))
-        if wanted:
-            yield from (folder / name for name in sorted(names) if not name.startswith((".", "~$")))
-        deeper = wanted and len(folder.parts) - len(top.parts) < depth
-        folders[:] = sorted(name for name in folders if deeper and not name.startswith((".", "__MACOSX")))
-        seen.add(real)
-
-
 class ImageFinder:
     """Looks in `images` (a folder or one mosaic) if that is given; else in `root`, then in image folders near it."""
 
@@ -54,7 +42,7 @@ class ImageFinder:
         self._indexes: dict[tuple[Path, int], dict[str, list[Path]]] = {}
         self._masks: set[str] = set()
         self._claims: dict[tuple[Path, Path], list[str]] = {}
-        self.class_names: dict[Path, dict[int | str, str]] = {}  # by folder, so that a list is read once for a set
+        self.folder_facts: dict[Path, Any] = {}  # what a reader has learned of a folder, for the next file in it
 
     def open(self, path: Path) -> Raster:
         return Raster(path, self.bands)
@@ -109,7 +97,7 @@ class ImageFinder:
     def _neighbours(self) -> list[list[Path]]:
         return [sorted(above.glob("*/")) for above in self.root.resolve().parents[:2]]
 
-    def _index(self, top: Path, depth: int = _DEPTH) -> dict[str, list[Path]]:
+    def _index(self, top: Path, depth: int = DEPTH) -> dict[str, list[Path]]:
         if (top, depth) not in self._indexes:
             index = self._indexes[top, depth] = defaultdict(list)
             for path in _images_in(top, depth):
@@ -119,7 +107,7 @@ class ImageFinder:
         return self._indexes[top, depth]
 
 
-def _images_in(top: Path, depth: int = _DEPTH) -> list[Path]:
+def _images_in(top: Path, depth: int = DEPTH) -> list[Path]:
     if top.is_file():
         return [top]
     paths = [path for path in walk(top, depth) if is_image(path.name)]

@@ -41,14 +41,14 @@ def is_geojson(content: dict[str, Any]) -> bool:
     return content.get("type") in ("FeatureCollection", "Feature") or {"type", "coordinates"} <= set(content)
 
 
-def read_layer(path: PathLike, layer: str | None = None) -> Layer:
-    """Read a local GeoJSON, GeoPackage or shapefile. `layer` chooses among several. Raises LabelError."""
+def read_layer(path: PathLike) -> Layer:
+    """Read a local GeoJSON, GeoPackage or shapefile. Raises LabelError."""
     path = Path(path)
     if not path.is_file():
         raise LabelError(f"{path}: no such file; give a GeoJSON, GeoPackage or shapefile")
     with blamed_on(path):
         if binary_driver(path):
-            return _read_binary(path, layer)
+            return _read_binary(path)
         if first_character(path) == b"{" and is_geojson(content := parse_json(read_bytes(path))):
             return from_geojson(content)
         raise ValueError("not a GeoJSON, GeoPackage or shapefile (.shp); export the layer as one of those")
@@ -86,7 +86,7 @@ def _named_crs(properties: dict[str, Any]) -> str:
     raise ValueError(f"the CRS {properties} is not known; export the layer with an EPSG code")
 
 
-def _read_binary(path: Path, layer: str | None) -> Layer:
+def _read_binary(path: Path) -> Layer:
     import pyogrio  # Slow to import, and most labels are not layers.
 
     require_within(path.stat().st_size, 4 * MAX_FILE_BYTES, "bytes in one layer")
@@ -102,11 +102,9 @@ def _read_binary(path: Path, layer: str | None) -> Layer:
             names = [name for name, geometry in pyogrio.list_layers(path) if geometry]
             if not names:
                 raise ValueError("holds no layer with shapes; export the layer again")
-            if layer not in names and (layer or len(names) > 1):
+            if len(names) > 1:
                 raise ValueError(f"holds the layers {', '.join(names)}; export the one you mean to a file of its own")
-            meta, _, wkb, columns = pyogrio.raw.read(
-                path, layer=layer or names[0], force_2d=True, max_features=MAX_OBJECTS + 1
-            )
+            meta, _, wkb, columns = pyogrio.raw.read(path, layer=names[0], force_2d=True, max_features=MAX_OBJECTS + 1)
     except (RuntimeError, sqlite3.Error) as error:
         raise ValueError(f"not a readable layer ({error}); export it again") from None
     require_within(len(wkb), MAX_OBJECTS, "features")

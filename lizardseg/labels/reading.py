@@ -6,14 +6,16 @@ from pathlib import Path
 
 from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
+from lizardseg.imagery.discovery import walk
 from lizardseg.labels import coco, cvat, gis, labelme, tables, via, voc, yolo
 from lizardseg.labels.annotations import Labels
 from lizardseg.labels.assembly import assemble
+from lizardseg.labels.decisions import is_reviewed
 from lizardseg.labels.documents import Document, blamed_on
 from lizardseg.labels.entries import Entry, NoLabelsError, Reader, UnknownFormatError
-from lizardseg.labels.finder import ImageFinder, is_image, walk
+from lizardseg.labels.finder import DEPTH, ImageFinder, is_image
 from lizardseg.labels.masks import find_masks, read_masks
-from lizardseg.labels.reviewed import is_reviewed, read_reviewed
+from lizardseg.labels.reviewed import read_reviewed
 
 READERS = (
     gis.READER,
@@ -113,7 +115,7 @@ class _Collection:
 def _read_folder(folder: Path, found: _Collection) -> None:
     unknown: list[Path] = []
     if not ((main := folder / "labels.json").is_file() and found.read(main)):
-        files = [path for path in walk(folder) if not path.name.lower().endswith(_SIDECARS)]
+        files = [path for path in walk(folder, DEPTH) if not path.name.lower().endswith(_SIDECARS)]
         candidates = [path for path in files if path.suffix.lower() in (*_LIKELY, ".txt") and path.is_file()]
         unknown = [path for path in candidates if not found.read(path) and path.suffix.lower() in _LIKELY]
         if masks := find_masks(folder, files, found.finder):

@@ -11,7 +11,6 @@ from lizardseg.files import PathLike
 from lizardseg.imagery import Window
 from lizardseg.labels.annotations import Annotation, LabelledImage, Labels
 from lizardseg.labels.decisions import Decisions, Mark, Search, Source
-from lizardseg.labels.decisions import is_reviewed as is_reviewed
 
 
 def read_reviewed(folder: PathLike) -> Labels:

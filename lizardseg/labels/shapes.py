@@ -11,6 +11,7 @@ import rasterio.features
 import shapely
 from affine import Affine
 
+from lizardseg.imagery.geometry import unit_circle
 from lizardseg.labels.entries import Entry, Mark
 from lizardseg.labels.limits import (
     MAX_COORDINATE,
@@ -21,8 +22,7 @@ from lizardseg.labels.limits import (
     require_within,
 )
 
-_ANGLES = np.linspace(0, 2 * np.pi, 64, endpoint=False)
-_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+_CIRCLE = unit_circle(64)
 _SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 

@@ -1,15 +1,18 @@
-"""YOLO: a text file for each image, with a box or a polygon on each line, in fractions of the image."""
+"""YOLO: a text file for each image, with a box, a polygon or a pose on each line, in fractions of the image."""
 
 import re
 from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
 from lizardseg.labels import shapes
 from lizardseg.labels.classes import names_file, read_names
-from lizardseg.labels.documents import Document
+from lizardseg.labels.documents import Document, read_text
 from lizardseg.labels.entries import Entry, Mark, Reader
 
+_SAMPLE = 50
 _ROW = re.compile(r"\s*(#.*\n\s*)*\d+(\.0*)?([ \t,]+[-+]?[\d.]+(e-?\d+)?){4}", re.IGNORECASE)
 
 
@@ -21,29 +24,59 @@ def _recognises(document: Document) -> bool:
 
 
 def _read(document: Document) -> Iterable[Entry]:
-    path, folder = document.image(document.path.stem), document.path.parent
+    path, folder, facts = document.image(document.path.stem), document.path.parent, document.finder.folder_facts
     size = document.finder.size(path)
-    if folder not in document.finder.class_names:
+    if folder not in facts:
         listed = names_file(folder)
-        document.finder.class_names[folder] = read_names(listed) if listed else {}
-    names = document.finder.class_names[folder]
+        declared = listed and re.search(r"(?m)^\W*kpt_shape\b", read_text(listed))
+        facts[folder] = read_names(listed) if listed else {}, bool(declared) or _holds_poses(folder)
+    names, poses = facts[folder]
+    if poses:
+        document.notes.append("holds poses; their boxes are read and their keypoints are left out")
     marks = []
     for number, line in enumerate(document.text.splitlines(), 1):
         if (line := line.strip()) and not line.startswith("#"):
             try:
-                marks.append(_mark(line, names, size))
+                marks.append(_mark(line, names, size, poses))
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}") from None
     return [Entry(path, marks, size)]
 
 
-def _mark(line: str, names: dict[int | str, str], size: tuple[int, int]) -> Mark | None:
+def _numbers(line: str) -> list[float]:
+    """Empty unless the line is all numbers."""
     cells = line.split()
     cells = [cell.replace(",", ".") for cell in cells] if len(cells) > 4 and ", " not in line else line.split(",")
     try:
-        number, *values = map(float, cells)
+        return list(map(float, cells))
     except ValueError:
-        number, values = -1, []
+        return []
+
+
+def _holds_poses(folder: Path) -> bool:
+    """Whether the long lines of a folder's first files are each a box and the same number of keypoints inside it.
+
+    A small polygon fits that too, but not with a second vertex, the supposed size, far from all the others.
+    """
+    files = (path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".txt" and path.is_file())
+    starts = (read_text(path).split("\n", _SAMPLE)[:_SAMPLE] for path in files if 0 < path.stat().st_size < 1 << 20)
+    rows = [row[1:] for lines in islice(starts, _SAMPLE) for row in map(_numbers, lines) if len(row) > 6]
+    if len(set(map(len, rows))) != 1 or not (np.abs(values := np.array(rows)) <= 2).all():
+        return False
+    centres, sizes = values[:, None, :2], values[:, None, 2:4]
+    size_is_no_vertex = (np.abs(sizes - centres) > 0.6 * sizes).any(2).mean() > 0.2
+    for fields in (3, 2):  # x, y and perhaps visibility
+        if (values.shape[1] - 4) % fields == 0:
+            points = values[:, 4:].reshape(len(values), -1, fields)
+            unseen, inside = ~points[..., :2].any(2), (np.abs(points[..., :2] - centres) <= 0.6 * sizes).all(2)
+            flagged = fields == 3 and np.isin(points[..., 2], (0, 1, 2)).all()
+            if (unseen | inside).all(1).mean() > 0.8 and (flagged or size_is_no_vertex):
+                return True
+    return False
+
+
+def _mark(line: str, names: dict[int | str, str], size: tuple[int, int], pose: bool) -> Mark | None:
+    number, *values = _numbers(line)[: 5 if pose else None] or [-1]
     if number < 0 or not number.is_integer() or len(values) < 4 or (len(values) > 5 and len(values) % 2):
         raise ValueError(f"{line[:60]!r} is not a class number and then a box or a polygon; correct it")
     if names and number not in names:

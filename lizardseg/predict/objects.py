@@ -8,12 +8,13 @@ import numpy as np
 import shapely
 
 from lizardseg.imagery import Window
+from lizardseg.imagery.geometry import unit_circle
 from lizardseg.models.folder import SIZE_UNIT_PX
 from lizardseg.predict.runtime import Maps
 
 # Two centres closer than this share of their boxes' mean sides are one animal.
 SAME_ANIMAL = 0.3
-_CIRCLE = np.column_stack([f(np.linspace(0, 2 * np.pi, 16, endpoint=False)) for f in (np.cos, np.sin)])
+_CIRCLE = unit_circle(16)
 
 
 @dataclass(frozen=True, slots=True)

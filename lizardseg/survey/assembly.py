@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from lizardseg.imagery import Window, encode_picture
+from lizardseg.imagery.geometry import polygons
 from lizardseg.predict.blocks import join_blocks
 from lizardseg.predict.objects import Detection
 from lizardseg.survey.block_task import Search, Searched, Task
@@ -91,8 +92,7 @@ def _cut(survey: Survey, area: "Boundary") -> tuple[list[Input], list[Candidate]
     for item in survey.inputs:
         inside = area.in_pixels(item.georef, item.width_px, item.height_px) if item.georef else shapely.Polygon()
         shapely.prepare(inside)
-        parts = shapely.get_parts(item.searched & inside)
-        inputs.append(_with_ground(item, shapely.union_all(parts[shapely.area(parts) > 0]) or shapely.Polygon()))
+        inputs.append(_with_ground(item, polygons(item.searched & inside)))
         candidates += [one for one in by_image[item.image] if shapely.intersects_xy(inside, one.x_px, one.y_px)]
     return inputs, candidates
 

@@ -12,6 +12,7 @@ import shapely
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Georef
+from lizardseg.imagery.geometry import polygons
 
 _EQUATOR_M = 2 * math.pi * 6_378_137
 _STEPS = 32  # A straight line in one CRS bends in another, so it is followed in this many steps across an image.
@@ -64,7 +65,7 @@ def _mend(shapes: Any) -> np.ndarray:
     """An array of shapes as valid polygons, without the points and lines that clipping leaves."""
     mended = shapely.make_valid(np.asarray(shapes, object), method="structure", keep_collapsed=False)
     for i in np.flatnonzero(shapely.get_type_id(mended) == shapely.GeometryType.GEOMETRYCOLLECTION):
-        mended[i] = shapely.union_all([part for part in shapely.get_parts(mended[i]) if part.area])
+        mended[i] = polygons(mended[i])
     mended[~(shapely.area(mended) > 0)] = shapely.Polygon()
     return mended
 

@@ -3,13 +3,9 @@
 import numpy as np
 import shapely
 
+from lizardseg.imagery.geometry import polygons
+
 _SLIVER = 1e-9
-
-
-def polygons(shape: shapely.Geometry, least_area: float = 0) -> shapely.Geometry:
-    """`shape` made valid, without the lines, points and slivers that overlays and projections leave."""
-    parts = shapely.get_parts(shapely.make_valid(shape, method="structure", keep_collapsed=False))
-    return shapely.union_all(parts[shapely.area(parts) > least_area]) or shapely.Polygon()
 
 
 def divide(shapes: np.ndarray) -> list[shapely.Geometry]:

@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 import shapely
 
+from lizardseg.imagery.geometry import polygons
 from lizardseg.imagery.georef import Georef
 from lizardseg.survey.frame_alignment import align
 from lizardseg.survey.frame_matching import Features, as_xy, link_frames
 from lizardseg.survey.frame_merging import Views, group_views
-from lizardseg.survey.frame_shares import divide, polygons
+from lizardseg.survey.frame_shares import divide
 from lizardseg.survey.results import Candidate, Input
 
 log = logging.getLogger(__name__)

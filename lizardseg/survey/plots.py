@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 
 from lizardseg.imagery import Window
+from lizardseg.imagery.geometry import polygons
 from lizardseg.survey.results import Input, Results
 from lizardseg.survey.sampling import with_neighbours
 
@@ -42,8 +43,7 @@ class Plots:
 
     def ground(self, plot: int) -> shapely.Geometry:
         number, window = self.place(plot)
-        parts = shapely.get_parts(self._inputs[number].searched & shapely.box(*window))
-        return shapely.MultiPolygon([part for part in parts if part.area])
+        return polygons(self._inputs[number].searched & shapely.box(*window))
 
     def at(self, number: int, x: float, y: float) -> int | None:
         """The plot that holds a point of an input."""

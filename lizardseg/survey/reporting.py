@@ -18,16 +18,8 @@ from lizardseg.survey import charts, overview
 from lizardseg.survey.frames import gsd_by_height_m
 from lizardseg.survey.gallery import Crops, choose_gallery, crop_side_px
 from lizardseg.survey.grouping import grouped
-from lizardseg.survey.habitats import (
-    OUTSIDE,
-    Habitats,
-    HabitatTable,
-    HabitatUse,
-    chosen_habitats,
-    habitat_table,
-    load_habitats,
-    save_habitats,
-)
+from lizardseg.survey.habitat_use import OUTSIDE, HabitatTable, HabitatUse, habitat_table
+from lizardseg.survey.habitats import Habitats, chosen_habitats, load_habitats, save_habitats
 from lizardseg.survey.overlays import write_overlays
 from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, summarise
 

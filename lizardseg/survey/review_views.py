@@ -56,12 +56,10 @@ def picture(results: Results, item: Input, window: Window) -> bytes:
 
 def _readable_part(raster: Raster, window: Window) -> np.ndarray:
     """Black where the file is damaged. Searched ground can lie right beside damage, and no plot may be skipped."""
-    rgb, (across, down) = np.zeros((window.height, window.width, 3), np.uint8), raster.chunk
-    for y in range(window.y0 // down * down, window.y1, down):
-        for x in range(window.x0 // across * across, window.x1, across):
-            part = Window(x, y, x + across, y + down).moved(-window.x0, -window.y0).clipped(window.width, window.height)
-            with suppress(ImageError):
-                rgb[part.slices] = raster.read(part.moved(window.x0, window.y0)).rgb
+    rgb = np.zeros((window.height, window.width, 3), np.uint8)
+    for part in map(window.overlap, window.cells(*raster.chunk)):
+        with suppress(ImageError):
+            rgb[part.within(window)] = raster.read(part).rgb
     return rgb
 
 

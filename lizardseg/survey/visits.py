@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyproj
 import shapely
 
 from lizardseg.errors import ConfigError, OutputError, ResultsError
 from lizardseg.files import PathLike, write_table
-from lizardseg.imagery.georef import LONLAT
+from lizardseg.imagery.georef import LONLAT, reproject
 from lizardseg.survey.boundary import read_polygons
 from lizardseg.survey.estimation import reviewed_animals
 from lizardseg.survey.results import Results, load_results
@@ -60,9 +59,7 @@ def visits(
         covered = searched >= (min_cover - 1e-6) * shapely.area(shapes)
         places = [(a.lon, a.lat) for a in reviewed_animals(survey) if label in (None, a.label)]
         # The nudge gives an animal on a shared edge to one side.
-        animal, site = tree.query(
-            shapely.points(_project(np.array(places, float).reshape(-1, 2), LONLAT, crs) + 1e-5), "within"
-        )
+        animal, site = tree.query(shapely.points(reproject(np.array(places, float), LONLAT, crs) + 1e-5), "within")
         if lost := len(places) - len(set(animal[covered[site]])):
             left_out.append((survey.folder, lost, len(places)))
         counts.append(np.where(covered, np.bincount(site, minlength=len(shapes)), np.nan))
@@ -74,7 +71,7 @@ def visits(
         raise ConfigError(f"no visit searched {min_cover:.0%} of any site; {remedy}, or lower --min-cover")
     for numbers_lost in left_out:
         log.info("%s: %d of %d animals are in no site that it covered", *numbers_lost)
-    centres = _project(shapely.get_coordinates(shapely.centroid(shapes)), crs, LONLAT)
+    centres = reproject(shapely.get_coordinates(shapely.centroid(shapes)), crs, LONLAT)
     table = np.column_stack([*counts, centres, shapely.area(shapes) / 10_000, *areas_ha]).round(7).tolist()
     numbers = range(1, len(surveys) + 1)
     columns = ["site", *(f"y.{n}" for n in numbers), "lon", "lat", "area_ha", *(f"searched_ha.{n}" for n in numbers)]
@@ -97,10 +94,6 @@ def _load(folders: Sequence[PathLike], label: str | None) -> list[Results]:
         if label is not None and label not in survey.classes:
             raise ConfigError(f"{survey.folder}: has no class {label!r}; use --class {' or '.join(survey.classes)}")
     return surveys
-
-
-def _project(xy: np.ndarray, source: str, target: str) -> np.ndarray:
-    return np.column_stack(pyproj.Transformer.from_crs(source, target, always_xy=True).transform(*xy.T))
 
 
 def _utm(survey: Results) -> str:
@@ -140,7 +133,7 @@ def _polygons(path: PathLike, field: str | None, crs: str) -> tuple[list[str], n
     name, times = Counter(names).most_common(1)[0]
     if times > 1:
         raise ConfigError(f"{path}: {times} polygons are called {name!r}; merge them, or pass another --site-field")
-    shapes = shapely.transform(np.array(polygons.shapes), lambda xy: _project(xy, polygons.crs, crs))
+    shapes = shapely.transform(np.array(polygons.shapes), lambda xy: reproject(xy, polygons.crs, crs))
     if not np.isfinite(shapely.length(shapes)).all():
         raise ConfigError(f"{path}: has polygons far from the first visit; check its CRS, or remove them")
     return names, shapely.make_valid(shapes)

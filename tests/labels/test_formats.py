@@ -174,3 +174,27 @@ def test_faulty_yolo_names_the_cause(read, tmp_path, line, cause):
     save(tmp_path / "classes.txt", "lizard\n")
     with pytest.raises(LabelError, match=cause):
         read("a.txt", line)
+
+
+@pytest.mark.parametrize("keypoints", [".7 .45", ".7 .45 .8 .55", ".7 .45 2 0 0 0", ".7 .45 2", ".7 .45 .93 .8 .5 .4"])
+def test_a_yolo_pose_is_its_box(read, keypoints):
+    (animal,) = read("a.txt", f"0 .75 .5 .25 .2 {keypoints}\n").annotations
+    assert (animal.kind, animal.shape.bounds) == ("box", pytest.approx((50, 24, 70, 36)))
+
+
+def test_data_yaml_settles_a_yolo_line_that_could_be_a_pose_or_a_polygon(read, tmp_path):
+    line = "0 .5 .5 .6 .6 .4 .7 .3 .5\n"
+    assert read("a.txt", line).annotations[0].kind == "outline"
+    save(tmp_path / "data.yaml", "kpt_shape: [2, 2]\nnames: [lizard]\n")
+    assert read("a.txt", line).annotations[0].shape.bounds == pytest.approx((16, 12, 64, 48))
+
+
+@pytest.mark.parametrize("corners", [3, 4, 5, 8])
+def test_yolo_polygons_of_any_size_and_place_are_not_taken_for_poses(read, corners):
+    rng = np.random.default_rng(corners)
+    for radius in np.geomspace(0.01, 0.4, 12):
+        angles = np.linspace(0, 2 * np.pi, corners, endpoint=False) + rng.uniform(0, 6, (5, 1))
+        rings = np.dstack([np.cos(angles), np.sin(angles)]) * radius + rng.uniform(radius, 1 - radius, (5, 1, 2))
+        image = read("a.txt", "".join(f"0 {' '.join(map(str, ring.ravel()))}\n" for ring in rings))
+        expected = np.hstack([rings.min(1), rings.max(1)]) * (WIDTH, HEIGHT, WIDTH, HEIGHT)
+        assert np.allclose([animal.shape.bounds for animal in image.annotations], expected)

@@ -24,11 +24,10 @@ def test_a_layer_drops_heights_and_features_without_a_shape(tmp_path):
     assert (layer.crs, [s.wkt for s in layer.shapes], list(layer.fields["n"])) == ("EPSG:4326", ["POINT (15 36)"], [1])
 
 
-def test_one_of_several_layers_must_be_named(tmp_path):
+def test_a_file_of_several_layers_is_refused_with_their_names(tmp_path):
     for x, name in enumerate(["nests", "plots"]):
         shapes = shapely.to_wkb([shapely.Point(x, 0)])
         pyogrio.raw.write(tmp_path / "a.gpkg", shapes, [], [], layer=name, crs=CRS, geometry_type="Point")
-    assert read_layer(tmp_path / "a.gpkg", "plots").shapes[0].x == 1
     with pytest.raises(LabelError, match="nests, plots"):
         read_layer(tmp_path / "a.gpkg")
 

@@ -2,7 +2,8 @@ import pytest
 import shapely
 
 from lizardseg.errors import LabelError
-from lizardseg.labels.reviewed import is_reviewed, read_reviewed
+from lizardseg.labels.decisions import is_reviewed
+from lizardseg.labels.reviewed import read_reviewed
 from lizardseg.survey.ledger import Ledger
 from tests.survey.review_surveys import check, count, image, search
 

@@ -9,7 +9,8 @@ from scipy import stats
 from lizardseg.errors import LizardsegError
 from lizardseg.files import write_json
 from lizardseg.survey.boundary import Boundary
-from lizardseg.survey.habitats import OUTSIDE, Habitats, habitat_table, load_habitats, read_habitats, selection
+from lizardseg.survey.habitat_use import OUTSIDE, habitat_table, selection
+from lizardseg.survey.habitats import Habitats, load_habitats, read_habitats
 from lizardseg.survey.reporting import report
 from tests.survey.report_surveys import (
     EAST,
