@@ -10,7 +10,9 @@ import lizardseg
 
 def command(
     results: Annotated[Path, typer.Argument(help="The results folder to review.")],
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to use.", show_default="any free one")] = 0,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The port to use.", show_default="any free one")
+    ] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in the default browser.")] = True,
 ) -> None:
     """Check candidates and search sample plots in a browser, to turn a count into an estimate."""
