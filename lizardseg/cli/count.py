@@ -66,7 +66,9 @@ def _outcome(results: "Results") -> str:
     by_class = ", ".join(f"{name} {labels.count(name):,}" for name in results.classes)
     rows = {"Detections": f"{len(labels):,}" + (f" ({by_class})" if results.classes[1:] else "")}
     area_ha, density = results.area_ha, results.density_per_ha
-    rows["Area"] = "unknown: not every input has a position" if area_ha is None else f"{area_ha:,.4g} ha"
+    rows["Area"] = "unknown: not every input has a position"
+    if area_ha is not None:
+        rows["Area"] = f"{area_ha:,.4g} ha" if area_ha < 1000 else f"{area_ha:,.0f} ha"
     if density is not None:
         rows["Density"] = f"{density:,.1f} per ha"
     if (effort := results.effort) and effort.megapixels:
