@@ -31,6 +31,8 @@ SPACING_PX = 128
 # Basking lizards, in plain view, so that a minute of training from nothing is enough.
 _BASKING = Compose(length_px=(56, 88), recolour=0, tone_match=0.15, blur_px=0.4, cover_share=0)
 _SMALL_NETWORKS = {"data.crop_px": 128, "second_look.filters": 16, "second_look.time_share": 0.5}
+# Steps, not minutes: a slow or busy computer would spend a time budget on starting up, and then find nothing.
+_STEPS = {"stages.rough.steps": 40, "stages.subtle.steps": 66, "stages.subtle.second_steps": 52}
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,18 @@ class Demo:
     scores: dict[str, float]
 
 
-def demo(out: PathLike = "lizardseg-demo", minutes: float = 2.0) -> Demo:
-    """Render labelled frames and a mosaic into the new folder `out`, train for `minutes`, and count the mosaic."""
+def demo(out: PathLike = "lizardseg-demo", minutes: float | None = None) -> Demo:
+    """Render labelled frames and a mosaic into the new folder `out`, train, and count the mosaic.
+
+    Training takes a fixed number of steps, about two minutes on two cores, unless `minutes` is given.
+    """
     out, rng = Path(out), np.random.default_rng(0)
     require_unused(out)
     deadline_of(0, minutes)  # refuse a bad value before anything is written
     log.info("Rendering a survey in %s.", out)
     _write_frames(rng, out / "frames")
     truth = _write_survey(rng, out / "survey")
-    settings = {**_SMALL_NETWORKS, "data.cache_dir": str(out / "cache")}
+    settings = {**_SMALL_NETWORKS, **_STEPS, "data.cache_dir": str(out / "cache")}
     model = train(
         out / "frames", out / "model", settings=settings, minutes=minutes, gsd_mm=1000 * GSD_M, encoder="none"
     )

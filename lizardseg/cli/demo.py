@@ -11,7 +11,9 @@ import lizardseg
 
 def command(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder. Default: lizardseg-demo.")] = None,
-    minutes: Annotated[float, typer.Option(metavar="N", help="Time to train for.")] = 2.0,
+    minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Time to train for. Default: fixed steps, 2 minutes on two cores.")
+    ] = None,
 ) -> None:
     """Render a small survey, train on it and count it, offline."""
     unused = (path for n in count(1) if not (path := Path("lizardseg-demo" + f"-{n}" * (n > 1))).exists())
