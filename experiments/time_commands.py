@@ -4,8 +4,8 @@
 
 Each row is one process: its whole time, and the part of that spent in the public function that the command calls. The
 animals are rendered. So is the ground, which suits the demo's model; for any other, give pictures of its own ground,
-since a model is slow on ground that fools it. Trainings take ten steps a stage with no encoder and an empty cache, so
-they show the cost of everything but learning. `review` is opened, given one searched plot and finished.
+since a model is slow on ground that fools it. Trainings start from an empty cache and no encoder, take ten steps a
+stage and validate briefly, so they show the fixed costs. `review` is opened, given one searched plot and finished.
 """
 
 import argparse
@@ -52,7 +52,8 @@ sys.exit(main(sys.argv[2:]))
 """
 CELL_PX, GROUNDS = 512, 24
 PICTURES, SIDES_PX = (10, 200), (2048, 12288)
-STEPS = ["--encoder", "none", "--set", "stages.*.epochs=1", "--set", "stages.*.steps=10"]
+FEW = "stages.*.epochs=1 stages.*.steps=10 predict.precision=f32 predict.averaging=never validation.max_megapixels=0.5"
+STEPS = ["--encoder=none", *(f"--set={setting}" for setting in FEW.split())]
 FUNCTIONS = {
     "segmenter train": "train_segmenter",
     "detector train": "train_detector",
