@@ -62,13 +62,13 @@ class Compositor:
         self._animals = [c.rgba if self._upright else level(c.rgba, longest) for c in cutouts]
         # Where there is no photo, the animal's own skin stands in for it.
         own = zip(cutouts, self._animals, strict=True)
-        self._textures = [*textures, *(rgba[..., :3].copy() if c.texture is None else c.texture for c, rgba in own)]
+        self._textures = [*(rgba[..., :3].copy() if c.texture is None else c.texture for c, rgba in own), *textures]
         self.typical_length = float(np.median([np.mean(self.lengths(index)) for index in range(len(cutouts))]))
         self._clutter: list[np.ndarray] = []
         if config.mode == "realistic" and config.clutter:
             rng = np.random.default_rng([seed, len(cutouts)])
-            makers = (render_clutter, render_clutter, blend.junk)
-            self._clutter = [makers[i % 3](rng, 128) for i in range(min(CLUTTER_SPRITES, 20 * len(cutouts)))]
+            makers = (render_clutter, blend.junk)
+            self._clutter = [makers[i % 2](rng, 128) for i in range(min(CLUTTER_SPRITES, 20 * len(cutouts)))]
 
     def lengths(self, index: int) -> tuple[float, float]:
         """The shortest and longest that a cut-out is pasted."""
@@ -80,8 +80,8 @@ class Compositor:
         """Paste clutter, then a random animal centred on each place. `background` is left as it is."""
         scene = Scene(background.copy(), np.zeros(background.shape[:2], np.uint16), [])
         for place in clutter if self._clutter else ():
-            length = rng.uniform(*self.lengths(int(rng.integers(len(self._animals))))) * rng.uniform(0.6, 1.2)
-            self._paste(rng, scene, self._pose(rng, self._pick_clutter(rng), length, False), place, None)
+            length = rng.uniform(*self.lengths(int(rng.integers(len(self._animals))))) * rng.uniform(0.85, 1.15)
+            self._paste(rng, scene, self._pose(rng, self._pick_clutter(rng), length, False, 0.3), place, None)
         for place in animals:
             index = int(rng.integers(len(self._animals)))
             self.add(rng, scene, index, self.pose(rng, index), place)
@@ -91,7 +91,7 @@ class Compositor:
         """A cut-out as RGBA at its pasted size and heading, tightly cropped but for a transparent margin."""
         sprite, length = self._animals[index], rng.uniform(*self.lengths(index))
         if self.config.mode == "realistic":
-            return self._pose(rng, sprite, length, self._upright)
+            return self._pose(rng, sprite, length, self._upright, 0.75)
         size = np.maximum(np.rint(np.array(sprite.shape[1::-1]) * length / max(sprite.shape[:2])), 1).astype(int)
         return cv2.resize(sprite, size.tolist(), interpolation=cv2.INTER_AREA)
 
@@ -101,21 +101,24 @@ class Compositor:
 
     def _pick_clutter(self, rng: np.random.Generator) -> np.ndarray:
         sprite = self._clutter[rng.integers(len(self._clutter))]
-        if rng.random() < 0.35:
+        if rng.random() < 0.25:
             return sprite
-        texture = self._textures[rng.integers(len(self._textures))]
-        shape = sprite[..., 3] if rng.random() < 0.3 else blend.silhouette(rng, sprite.shape[1])
-        zoom = np.exp(rng.uniform(-0.2, 1))
+        # Most clutter is as sharp, as large and as colourful as an animal, so that only its form tells it from one.
+        texture = self._textures[rng.integers(len(self._animals) if rng.random() < 0.7 else len(self._textures))]
+        shape = sprite[..., 3] if rng.random() < 0.15 else blend.silhouette(rng, sprite.shape[1])
+        zoom = np.exp(rng.uniform(-0.7, 0.5))
         corner = rng.random(2) * np.maximum(np.array(texture.shape[1::-1]) * zoom - shape.shape[::-1], 0)
         matrix = np.array([[zoom, 0, -corner[0]], [0, zoom, -corner[1]]])
         return np.dstack([cv2.warpAffine(texture, matrix, shape.shape[::-1], borderMode=cv2.BORDER_REFLECT), shape])
 
-    def _pose(self, rng: np.random.Generator, sprite: np.ndarray, length: float, upright: bool) -> np.ndarray:
+    def _pose(
+        self, rng: np.random.Generator, sprite: np.ndarray, length: float, upright: bool, bent_share: float
+    ) -> np.ndarray:
         heading = rng.uniform(-0.15, 0.15) if upright else rng.uniform(0, 2 * np.pi)
         if rng.random() < 0.5:
             sprite = cv2.flip(sprite, 1)
         girth = np.exp(rng.uniform(-0.1, 0.1) if upright else rng.uniform(-0.3, 0.2))
-        bend = self.config.bend * (0.2 if upright else 1) * rng.uniform(-1, 1, 2) * (rng.random() < 0.75)
+        bend = self.config.bend * (0.2 if upright else 1) * rng.uniform(-1, 1, 2) * (rng.random() < bent_share)
         return blend.warp(sprite, length, girth, heading, bend, rng.uniform(1, 1.5))
 
     def _paste(

@@ -1,5 +1,7 @@
 """Making a pasted thing look as if it lay there: pose, colour, sharpness, shadow and cover."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -9,7 +11,7 @@ from lizardseg.config import Compose
 
 MARGIN_PX = 5  # room for the soft edge and the shadow
 GRAIN = 6  # grey levels; stronger detail is the ground's own
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], np.float32) / np.sqrt(3)
 
 
@@ -27,12 +29,14 @@ def warp(
     # A transparent rim in the edge's own colours, so that soft edges do not darken.
     source = cv2.copyMakeBorder(source, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
     source[[0, -1], :, 3] = source[:, [0, -1], 3] = 0
-    reach = int(np.hypot(width / 2, height / 2 + np.abs(bend).sum() * width / 2)) + MARGIN_PX + 1
-    axis = np.arange(-reach, reach + 1, dtype=np.float32)
-    cos, sin, arc, wave = (float(v) for v in (np.cos(heading), np.sin(heading), *bend))
-    along = (axis * cos / width + axis[:, None] * sin / width) * 2
-    curve = (arc * width * (along * along - 0.5) + wave * width * along * (along * along - 0.7)) / height
-    across = axis[:, None] * cos / height - axis * sin / height + curve
+    cos, sin, (arc, wave) = math.cos(heading), math.sin(heading), bend.tolist()
+    depth = height + (abs(arc) + abs(wave)) * width
+    reach = [int(abs(a) * width + abs(b) * depth) // 2 + MARGIN_PX + 2 for a, b in ((cos, sin), (sin, cos))]
+    xs, ys = (np.arange(-half, half + 1, dtype=np.float32) for half in reach)
+    along = xs * (2 * cos / width) + ys[:, None] * (2 * sin / width)
+    arc, wave = arc * width / height, wave * width / height
+    curve = ((wave * along + arc) * along - 0.7 * wave) * along
+    across = ys[:, None] * (cos / height) - (xs * (sin / height) + 0.5 * arc) + curve
     x, y = (along + 1) * (size[0] / 2) + 0.5, (across + 0.5) * size[1] + 0.5
     posed = cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     left, top, w, h = cv2.boundingRect(np.ascontiguousarray(posed[..., 3]))
@@ -44,15 +48,15 @@ def silhouette(rng: np.random.Generator, length: int) -> np.ndarray:
     if rng.random() < 0.45:
         alpha, joints = np.zeros((length // 2, length), np.uint8), int(rng.integers(2, 7))
         path = np.column_stack([np.linspace(0.06, 0.94, joints), 0.25 + rng.normal(0, 0.05, joints).clip(-0.15, 0.15)])
-        width = max(int(length * rng.uniform(0.03, 0.16)), 1)
+        width = max(int(length * rng.uniform(0.04, 0.15)), 1)
         return cv2.polylines(alpha, [(path * length).astype(np.int32)], False, 255, width, cv2.LINE_AA)
-    height = max(int(length * np.exp(rng.uniform(-2.4, -0.5))), 4)
+    height = max(int(length * np.exp(rng.uniform(-2, -0.7))), 4)
     y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : length * 1j]
     inside = (
         0.85
         - x * x
         - y * y
-        + max(rng.uniform(-0.2, 0.25), 0) * noise(rng, (height, length), length / rng.uniform(4, 12))
+        + max(rng.uniform(-0.4, 0.25), 0) * noise(rng, (height, length), length / rng.uniform(4, 12))
     )
     return (255 * step(inside, 0.1)).astype(np.uint8)
 
@@ -81,7 +85,7 @@ def _recolouring(rng: np.random.Generator, config: Compose) -> np.ndarray:
         turn = rng.uniform(-np.pi, np.pi) if rng.random() < 0.4 else rng.normal(0, 0.5)
     hue = np.eye(3) + np.sin(turn) * _AROUND_GREY + (1 - np.cos(turn)) * _AROUND_GREY @ _AROUND_GREY
     saturation = rng.uniform(0.4, 1.3)
-    return np.exp(rng.uniform(-0.3, 0.3)) * (saturation * hue + (1 - saturation) * _LUMA)
+    return np.exp(rng.uniform(-0.3, 0.3)) * (saturation * hue + (1 - saturation) * LUMA)
 
 
 def _crispness(ground: np.ndarray) -> float:
@@ -102,7 +106,7 @@ def blend(
 
     # Light scales every tone, while camouflage moves the mean and keeps the pattern; each gets a share of the pull.
     own, local = np.maximum(cv2.mean(rgb, body)[:3], 0) + 8, np.array(cv2.mean(floor)[:3]) + 8
-    light = (local @ _LUMA / (own @ _LUMA)) ** (config.tone_match * rng.random())
+    light = (local @ LUMA / (own @ LUMA)) ** (config.tone_match * rng.random())
     gain = light * (local / own / light) ** (config.tone_match * rng.random() ** 2)
     mean = own * gain + config.tone_match * rng.random() ** 2 * (local - own * gain)
     gain *= np.exp(rng.uniform(-0.35, 0.25))
@@ -112,11 +116,12 @@ def blend(
         weight = alpha[..., None] + 1e-3
         rgb += rng.uniform(0.4, 1) * cv2.blur((floor - rgb) * weight, box) / cv2.blur(weight, box)[..., None]
 
-    softness = config.blur_px * rng.random() * (1.3 - 0.6 * _crispness(ground))
+    softness = config.blur_px * rng.random() * (1 - 0.55 * _crispness(ground))
     if softness > 0.3:
-        rgb = cv2.GaussianBlur(rgb, (5, 5), softness)
+        rgb = cv2.GaussianBlur(rgb, (7, 7), softness)
     # A real animal has the camera's grain on it, like the ground; without that, smoothness would give it away.
-    rgb += min(rng.uniform(0, 2), 1) * np.clip(floor - cv2.blur(floor, (5, 5)), -GRAIN, GRAIN)
+    if (grain := rng.uniform(-1, 1)) > 0:
+        rgb += grain * np.clip(floor - cv2.blur(floor, (5, 5)), -GRAIN, GRAIN)
     if rng.random() < config.cover_share / 2:  # ground shows through, as through foliage
         cover = noise(rng, alpha.shape, max(alpha.shape) * rng.uniform(0.03, 0.2), np.exp(rng.uniform(-1, 1)))
         hidden = np.sort(cover[body > 0])[int(body.sum() * rng.uniform(0.05, 0.35))] if body.any() else 0
@@ -126,7 +131,7 @@ def blend(
         shift = np.column_stack([np.eye(2), rng.uniform(-3, 3, 2)])
         shadow = cv2.GaussianBlur(cv2.warpAffine(alpha, shift, alpha.shape[::-1]), (5, 5), rng.uniform(0.6, 2))
         floor *= (1 - config.shadow * rng.random() * shadow)[..., None]
-    alpha = cv2.GaussianBlur(alpha, (5, 5), max(softness, rng.uniform(0.2, 1))) * min(rng.uniform(0.8, 1.3), 1)
+    alpha = cv2.GaussianBlur(alpha, (7, 7), max(softness, rng.uniform(0.2, 1))) * min(rng.uniform(0.8, 1.3), 1)
     pasted = cv2.convertScaleAbs(cv2.max(cv2.blendLinear(rgb, floor, alpha, 1 - alpha), (0.0,) * 4))
     if rng.random() < config.cover_share:
         _cross_with_stalks(rng, pasted, local)

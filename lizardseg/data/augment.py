@@ -5,10 +5,9 @@ import math
 import cv2
 import numpy as np
 
+from lizardseg.compose.blend import LUMA
 from lizardseg.config import Augment
 from lizardseg.imagery import Window
-
-_LUMA = np.array([0.299, 0.587, 0.114])
 
 
 def draw_matrix(rng: np.random.Generator, augment: Augment, centre: np.ndarray, side: int) -> np.ndarray:
@@ -70,7 +69,7 @@ def relight(rng: np.random.Generator, rgb: np.ndarray, augment: Augment) -> np.n
     grey, light, *cast = (2 * rng.random(5) - 1).tolist()
     grey = max(grey, 0) * augment.desaturation
     gains = (1 + light * augment.brightness) * (1 + np.array(cast) * augment.colour_cast)
-    rgb = cv2.transform(rgb, gains[:, None] * ((1 - grey) * np.eye(3) + grey * _LUMA))
+    rgb = cv2.transform(rgb, gains[:, None] * ((1 - grey) * np.eye(3) + grey * LUMA))
     if rng.random() < augment.motion_blur_share and augment.motion_blur_px > 1:
         length, heading = rng.uniform(1, augment.motion_blur_px), rng.uniform(0, np.pi)
         y, x = np.mgrid[(slice(-int(length / 2) - 1, int(length / 2) + 2),) * 2]

@@ -105,7 +105,7 @@ class Generator:
             sample = replace(sample, rgb=_vary_ground(rng, sample.rgb))
         if compositor:
             sample = self._composite(rng, sample, compositor, positive, clutter * compositor.config.clutter)
-        rgb = aug.recompress(rng, sample.rgb) if varied and rng.random() < 0.7 else sample.rgb
+        rgb = aug.recompress(rng, sample.rgb) if varied and rng.random() < 0.5 else sample.rgb
         return replace(sample, rgb=aug.relight(rng, rgb, self._augment))
 
     def _crop(self, rng: np.random.Generator, number: int, centre: np.ndarray, side: int) -> Sample:

@@ -32,7 +32,7 @@ MINING_EVERY = 3  # epochs
 MINING_PIXELS = {"first": 48e6, "second": 8e6}  # the most in one search
 MINING_SHARE = 0.25  # of the pixels trained on so far in the stage, so that short trainings search less
 HARD_SITES = 1500
-FIRST_CLUTTER = 0.3  # telling animals from clutter is the second look's job, so the first sees less of it
+FIRST_CLUTTER = 0.15  # telling animals from clutter is the second look's job, so the first sees less of it
 MOST_OWN_CUTOUTS = 2000
 
 
@@ -43,9 +43,8 @@ def make_compositor(part: Part, cache: Cache, config: Config, for_training: bool
         cutouts = tuple(itertools.islice(_outlined_animals(part, cache, config.seed), MOST_OWN_CUTOUTS))
         # These are the survey's own animals, so they need less changing than those of photos.
         lengths = np.percentile([max(c.rgba.shape[:2]) for c in cutouts] or [0], [3, 97]) * (1, 1.1)
-        gentler = {key: getattr(compose, key) / 2 for key in ("bend", "blur_px", "cover_share")} | {
-            "recolour": compose.recolour / 5
-        }
+        shares = {"bend": 0.6, "cover_share": 1, "recolour": 0.3, "blur_px": 0.25}
+        gentler = {key: share * getattr(compose, key) for key, share in shares.items()}
         compose = compose.model_copy(update={**gentler, "length_px": tuple(lengths.tolist())})
     if not cutouts:
         return None
