@@ -73,7 +73,7 @@ class SecondLook(Section):
     filters: Width = Field(24, description="Base width when there is no pretrained encoder.")
     window_px: Side | None = Field(None, description="Side of the crop; null fits it to the animals.")
     batch_size: PositiveInt = Field(16, description="Samples in a step.")
-    time_share: float = Field(0.7, gt=0, lt=1, description="Its share of the training time under `--minutes`.")
+    time_share: float = Field(0.62, gt=0, lt=1, description="Its share of the training time under `--minutes`.")
 
     @field_validator("encoder")
     @classmethod
@@ -106,7 +106,7 @@ class Augment(Section):
     brightness: Share = Field(0.3, description="Change of exposure, up or down.")
     colour_cast: Share = Field(0.08, description="Change of each channel's gain.")
     motion_blur_px: float = Field(5, ge=0, le=31, description="Length of the streak.")
-    motion_blur_share: Share = Field(0.1, description="Samples that get motion blur.")
+    motion_blur_share: Share = Field(0.05, description="Samples that get motion blur.")
 
 
 class Compose(Section):
@@ -114,12 +114,12 @@ class Compose(Section):
 
     mode: Literal["realistic", "paper"] = Field("realistic", description="`paper` is a plain, hard-edged paste.")
     length_px: tuple[Positive, Positive] | None = Field(None, description="Shortest and longest animal.")
-    bend: Share = Field(0.18, description="Sideways bend, as a share of the body's length.")
-    recolour: Share = Field(0.5, description="Animals whose hue is changed.")
-    tone_match: Share = Field(0.7, description="Strongest pull of an animal's tone towards the ground's.")
-    blur_px: float = Field(0.7, ge=0, le=5, description="Strongest softening of an animal.")
-    shadow: Share = Field(0.5, description="Darkest shadow.")
-    cover_share: Share = Field(0.3, description="Animals that are partly covered.")
+    bend: Share = Field(0.15, description="Sideways bend, as a share of the body's length.")
+    recolour: Share = Field(0.35, description="Animals whose hue is changed.")
+    tone_match: Share = Field(0.5, description="Strongest pull of an animal's tone towards the ground's.")
+    blur_px: float = Field(1.8, ge=0, le=3, description="Strongest softening of an animal, on blurred ground.")
+    shadow: Share = Field(0.4, description="Darkest shadow.")
+    cover_share: Share = Field(0.1, description="Animals that are partly covered.")
     clutter: float = Field(1.0, ge=0, le=20, description="Pasted things that are not animals, for each animal.")
     own_outlines: bool = Field(True, description="With no photos, paste the training labels' outlined animals.")
     pasted_share: Share = Field(0.5, description="Of the samples on an animal, the pasted ones, given real ones too.")
@@ -174,8 +174,8 @@ class Predict(Section):
         "close", description="Which candidates get eight-fold averaging; `close` is those near the threshold."
     )
     precision: Precision = Field("int8", description="Coarsest arithmetic to try; it must hold the validation score.")
-    first_weight: float = Field(0.35, ge=0, le=0.9, description="The first look's share of the final score.")
-    false_candidates: Positive = Field(5.0, description="False candidates a megapixel that the first look passes on.")
+    first_weight: float = Field(0.8, ge=0, le=4, description="How much the first look's doubt lowers the score.")
+    false_candidates: Positive = Field(4.0, description="False candidates a megapixel that the first look passes on.")
 
 
 class Validation(Section):

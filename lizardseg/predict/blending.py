@@ -1,6 +1,8 @@
 """Eight-fold averaging, and smooth blending of overlapping windows."""
 
+from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -8,8 +10,8 @@ import numpy as np
 from lizardseg.imagery import Window
 from lizardseg.predict.runtime import Maps, Network
 
-# Each is (transpose, flip rows, flip columns); the first changes nothing.
-VIEWS = [(t, v, h) for t in (False, True) for v in (False, True) for h in (False, True)]
+# Each is (transpose, flip rows, flip columns). The first four are the rotations, starting with none.
+VIEWS = [(0, 0, 0), (1, 1, 0), (0, 1, 1), (1, 0, 1), (0, 0, 1), (1, 0, 0), (0, 1, 0), (1, 1, 1)]
 
 
 def cut(rgb: np.ndarray, window: Window) -> np.ndarray:
@@ -23,10 +25,10 @@ def cut(rgb: np.ndarray, window: Window) -> np.ndarray:
     return padded[window.moved(borders[2] - source.x0, borders[0] - source.y0).slices]
 
 
-def average_views(network: Network, picture: np.ndarray, upright: Maps | None = None) -> Maps:
-    """Mean logits over the eight rotations and mirrors of a square picture; `upright` is the first, if known."""
-    totals = dict(upright or {})
-    for transpose, rows, columns in VIEWS[1 if upright else 0 :]:
+def running_means(network: Network, picture: np.ndarray) -> Iterator[Maps]:
+    """Mean logits over the first one, two, four and all eight rotations and mirrors of a square picture."""
+    totals: dict[str, Any] = {}
+    for count, (transpose, rows, columns) in enumerate(VIEWS, 1):
         flip = (slice(None, None, -1 if rows else 1), slice(None, None, -1 if columns else 1))
         turned = cv2.transpose(picture) if transpose else picture
         if rows or columns:
@@ -36,7 +38,12 @@ def average_views(network: Network, picture: np.ndarray, upright: Maps | None = 
             if transpose and name == "centres":
                 back = back[..., [0, 2, 1, *range(3, back.shape[-1])]]  # width and height change places
             totals[name] = totals.get(name, 0) + back
-    return {name: total / len(VIEWS) for name, total in totals.items()}
+        if count.bit_count() == 1:
+            yield {name: total / count for name, total in totals.items()}
+
+
+def average_views(network: Network, picture: np.ndarray) -> Maps:
+    return list(running_means(network, picture))[-1]
 
 
 def look(network: Network, picture: np.ndarray) -> Maps:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lizardseg.imagery import Pixels, Window
 from lizardseg.models.folder import Look, Model
-from lizardseg.predict.blending import Canvas, average_views, blend_tiles, cut, look
+from lizardseg.predict.blending import Canvas, blend_tiles, cut, look, running_means
 from lizardseg.predict.objects import Detection, distinct, from_centres, from_mask, heat, logit, peaks, sigmoid
 from lizardseg.predict.runtime import Maps, Network, load_network
 
@@ -17,7 +17,7 @@ HALO_PX = 32  # context that a first-look tile gets beyond the part that it answ
 GRID_PX = 8  # the first look's cell; second-look windows sit on this grid
 SEAM_PX = 16  # how far beyond its edge an area is searched, so that no animal falls between two
 EDGE_PX = 2  # a centre this near the image's edge is that of an animal joined to its own mirror image
-CLOSE_CALL = 0.7  # logits either side of the threshold within which a candidate gets all eight views
+CLOSE_CALLS = (0.9, 0.55, 0.3)  # after one, two and four views, a logit this near the threshold gets as many again
 NEAR_MISS = 0.4  # detections are kept for review down to this share of the threshold
 BLEND_TILE_PX = 256
 
@@ -165,10 +165,6 @@ class Searcher:
         x, y = (round(value / GRID_PX) * GRID_PX for value in place.tolist())
         return Window(x, y, x, y).grown(self.model.window_px // 2)
 
-    def _weighed(self, second: np.ndarray, first: float) -> np.ndarray:
-        """The two looks are fooled by different things, so both have a say."""
-        return second + self._first_weight * (first - second)
-
     def _look_closely(self, rgb: np.ndarray, windows: list[Window], glance: Glance) -> list[tuple[Window, Maps]]:
         """The maps of each window, and of further windows on any animal that those show off their middles.
 
@@ -177,17 +173,18 @@ class Searcher:
         side, threshold, seen = self.model.window_px, logit(self.threshold), []
         queue = list(windows)
         for number, window in enumerate(queue):
-            crop = np.ascontiguousarray(cut(rgb, window))
-            maps = look(self._close, crop)
-            first = glance.at(window)
-            logits = self._weighed(heat(maps), first)
-            places = peaks(logits, threshold - CLOSE_CALL, side // len(logits))
-            offsets = np.abs(places[:, :2] - side / 2).max(1)
-            close = (places[offsets <= side / 4, 2] < threshold + CLOSE_CALL).any()
-            if self._averaging == "always" or (self._averaging == "close" and close):
-                maps = average_views(self._close, crop, maps)
+            # The first look knows the ground best, but takes any odd object for an animal: only its doubt counts.
+            doubt = self._first_weight * min(glance.at(window), 0)
+            means = running_means(self._close, np.ascontiguousarray(cut(rgb, window)))
+            for maps, margin in zip(means, (*CLOSE_CALLS, 0), strict=True):
+                logits = heat(maps) + doubt
+                places = peaks(logits, threshold - CLOSE_CALLS[0], side // len(logits))
+                offsets = np.abs(places[:, :2] - side / 2).max(1)
+                close = (np.abs(places[offsets <= side / 4, 2] - threshold) < margin).any()
+                if self._averaging == "never" or (self._averaging == "close" and not close):
+                    break
             if "centres" in maps:
-                maps["centres"][..., 0] = self._weighed(heat(maps), first)
+                maps["centres"][..., 0] += doubt
             seen.append((window, maps))
             for place in places[offsets < 0.42 * side, :2] + window[:2] if number < len(windows) else ():
                 inside = ((place >= 0) & (place < rgb.shape[1::-1])).all()

@@ -19,6 +19,7 @@ from tqdm import tqdm
 from lizardseg.config import Stage
 from lizardseg.errors import ConfigError
 from lizardseg.files import atomic
+from lizardseg.predict.runtime import cores
 from lizardseg.training.optimizers import build_optimizer
 from lizardseg.training.tracking import CURRENT
 
@@ -164,13 +165,14 @@ def _student(
 
 
 def _batches(lesson: Lesson, stage: Stage, key: list[int], notes: np.ndarray) -> Generator[Batch, None, None]:
-    """Batches in order, made ahead by a thread. Each has a generator of its own, so timing changes nothing."""
-    with ThreadPoolExecutor(1) as thread:
+    """Batches in order, made ahead by threads. Each has a generator of its own, so timing changes nothing."""
+    makers = min(max(cores() // 4, 1), 4)  # more would only wait for the interpreter
+    with ThreadPoolExecutor(makers) as threads:
         jobs = (
-            thread.submit(lesson.batch, np.random.default_rng([*key, step, 1]), stage, notes)
+            threads.submit(lesson.batch, np.random.default_rng([*key, step, 1]), stage, notes)
             for step in itertools.count()
         )
-        ahead = deque(itertools.islice(jobs, 2))
+        ahead = deque(itertools.islice(jobs, makers + 1))
         for job in jobs:
             yield ahead.popleft().result()
             ahead.append(job)

@@ -29,9 +29,9 @@ from lizardseg.predict.search import Searcher
 from lizardseg.training.corpus import Part
 
 T = TypeVar("T")
-LOWEST_GATE, HIGHEST_GATE = 0.04, 0.25
-ALLOWED_LOSS = 0.005  # of F1, for coarser arithmetic; or two animals' worth where there are few
-DEFAULT_PER_100_MEGAPIXELS = 20.0
+LOWEST_GATE, HIGHEST_GATE = 0.04, 0.4
+ALLOWED_LOSS = 0.01  # of F1, for coarser arithmetic; or two animals' worth where there are few
+DEFAULT_PER_100_MEGAPIXELS = 100.0  # generous: a review can reject a false detection, but never sees a miss
 GROUND_ZOOMS = (0.8, 1.25)
 
 
@@ -129,6 +129,24 @@ def _each(exams: Sequence[Exam], job: Callable[[Pixels, LabelledImage], T], doin
         )
 
 
+def usual_gate(pictures: Sequence[tuple[np.ndarray, float]]) -> float:
+    """The lowest gate that keeps to the allowance, given each picture's candidates' logits and its allowance.
+
+    The third of the pictures that overspend most are left out: one kind of ground that training never saw can raise
+    the gate for all the rest, and spending more time on it is better than missing animals everywhere.
+    """
+
+    def cut_off(some: Sequence[tuple[np.ndarray, float]]) -> float:
+        logits = -np.sort(-np.concatenate([logits for logits, _ in some]))
+        allowed = int(sum(allowance for _, allowance in some))
+        return float(logits[allowed]) if allowed < len(logits) else -np.inf
+
+    first = cut_off(pictures)
+    ranked = sorted(pictures, key=lambda picture: (picture[0] >= first).sum() - picture[1])
+    usual = min(cut_off(ranked[: len(ranked) - len(ranked) // 3]), first)
+    return round(float(np.clip(sigmoid(usual), LOWEST_GATE, HIGHEST_GATE)), 4)
+
+
 class Tuner:
     """Tunes models of one training run. `density` is what `expected_density` gave."""
 
@@ -139,20 +157,16 @@ class Tuner:
     def tune(self, model: Model, exams: Sequence[Exam], generator: Generator) -> tuple[Model, Marks]:
         """The model with its gate, precision and threshold, and the marks that it got with them."""
         model = replace(model, gate=self._gate(model, exams))
-        quick = {**model.config, "predict": {**model.config["predict"], "averaging": "never"}}
-        marks = self._sit(replace(model, config=quick), exams, "validating")
-        threshold, reference = self.threshold(marks), self._plain_f1(marks)
+        marks = self._sit(model, exams, "validating")
+        model, reference = replace(model, threshold=self.threshold(marks)), self._plain_f1(marks)
         animals = sum(len(case.truth.annotations) for case in marks.cases)
         for precision in self._trials(model):
             trial = replace(model, precision=precision)
             self.compile(trial, generator)
-            marks = self._sit(replace(trial, config=quick), exams, "trying " + "/".join(precision.values()))
-            if self._plain_f1(marks) >= reference - max(ALLOWED_LOSS, min(1.5 / max(animals, 1), 0.02)):
-                model = trial
-                break
-        model = replace(model, threshold=threshold)
-        marks = self._sit(model, exams, "choosing the threshold")
-        return replace(model, threshold=self.threshold(marks)), marks
+            tried = self._sit(trial, exams, "trying " + "/".join(precision.values()))
+            if self._plain_f1(tried) >= reference - max(ALLOWED_LOSS, min(1.5 / max(animals, 1), 0.02)):
+                return replace(trial, threshold=self.threshold(tried)), tried
+        return model, marks
 
     def _trials(self, model: Model) -> list[dict[Any, str]]:
         """Precisions to try, fastest first. The first look does most of the work, so it keeps int8 longest."""
@@ -181,9 +195,7 @@ class Tuner:
         found = _each(plain, lambda pixels, truth: (searcher.candidates(pixels)[:, 2], truth), "choosing the gate")
         rate = self._config.predict.false_candidates / 1e6
         # An animal brings its own candidate, and may bring others about it.
-        allowed = int(sum(rate * t.width * t.height + 3 * len(t.annotations) for _, t in found))
-        logits = -np.sort(-np.concatenate([logits for logits, _ in found]))
-        return round(min(float(sigmoid(logits[allowed])), HIGHEST_GATE), 4) if allowed < len(logits) else LOWEST_GATE
+        return usual_gate([(logits, rate * t.width * t.height + 3 * len(t.annotations)) for logits, t in found])
 
     def _sit(self, model: Model, exams: Sequence[Exam], doing: str) -> Marks:
         searcher = Searcher(model, device="CPU")

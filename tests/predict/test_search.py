@@ -67,14 +67,17 @@ def test_nodata_is_neither_searched_nor_counted(tmp_path):
     assert not found.probability[~valid].any()
 
 
-def test_both_looks_have_a_say_in_the_score(tmp_path):
+def test_only_the_first_looks_doubt_changes_the_score(tmp_path):
     pixels = Pixels(scene(100, 100, [(50, 50)]), None)
     (alone,) = Searcher(make_model(tmp_path / "second-only")).search(pixels).detections
     searcher = Searcher(make_model(tmp_path / "both", first_weight=0.25))
+    assert searcher.search(pixels).detections[0].score == alone.score
     scan = searcher._scan
-    searcher._scan = lambda pictures: {"centres": np.minimum(scan(pictures)["centres"], 0)}
+    searcher._scan = lambda pictures: {"centres": scan(pictures)["centres"] - 5}
     (found,) = searcher.search(pixels).detections
-    assert logit(found.score) == pytest.approx(0.75 * logit(alone.score), abs=0.01)
+    doubt = searcher.candidates(pixels)[0, 2]
+    assert doubt < -0.5
+    assert logit(found.score) == pytest.approx(logit(alone.score) + 0.25 * doubt, abs=0.01)
 
 
 @pytest.mark.parametrize(("length_px", "count"), [(14, 2), (30, 1)])
