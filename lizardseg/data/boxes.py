@@ -105,7 +105,7 @@ class Sampler:
     def appended(self, rng: np.random.Generator, compositor: Compositor) -> Sample:
         piece, side = self.backgrounds[rng.integers(len(self.backgrounds))], self.config.detector.side_px
         size = np.minimum((piece.truth.width, piece.truth.height), side)
-        corner = rng.integers((piece.truth.width, piece.truth.height) - size + 1)
+        corner = rng.integers(0, np.array([piece.truth.width, piece.truth.height]) - size + 1, 2)
         ground, _ = self.cache.read(piece, Window(*corner, *(corner + size)))
         count = int(rng.integers(1, MOST_APPENDED + 1))
         clutter = rng.random((rng.poisson(self.config.compose.clutter * count), 2)) * size

@@ -23,12 +23,13 @@ class Boxes(NamedTuple):
     unscored: np.ndarray
 
 
-def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(N, M) intersections over unions of (N, 4) and (M, 4) corners."""
+def box_iou(first: np.ndarray, second: np.ndarray, of_smaller: bool = False) -> np.ndarray:
+    """(N, M) intersections of (N, 4) and (M, 4) corners, over their unions or over the smaller box."""
     common = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
     shared = common.clip(0).prod(2)
     areas = [(boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (first, second)]
-    return shared / np.maximum(areas[0][:, None] + areas[1] - shared, 1e-12)
+    whole = np.minimum(areas[0][:, None], areas[1]) if of_smaller else areas[0][:, None] + areas[1] - shared
+    return shared / np.maximum(whole, 1e-12)
 
 
 def _hits(true: np.ndarray, found: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def read_names(path: Path) -> list[str]:
 
 def _shapes(classes: int) -> list[list[tuple[int, ...]]]:
     """For each convolution, its arrays in the file's order: bias; gamma, mean and variance if normalised; kernel."""
-    widths, shapes = list[int](), []
+    widths, shapes = list[int](), list[Any]()
     for kind, options in layers(classes, DetectorSection()):
         width = widths[-1] if widths else 3
         if kind == "convolutional":

@@ -17,6 +17,7 @@ from lizardseg.predict.search import NEAR_MISS, SEAM_PX, Found
 
 AP_FLOOR = 0.005  # average precision needs the doubtful boxes too
 TILE_PX = 1024  # of the network's pixels, without margins
+NESTED = 0.8  # of a box, inside another
 LARGER_PHOTO = 1.25  # a count tiles pictures that outgrow the largest training picture by more than this
 
 
@@ -97,7 +98,7 @@ class BoxSearcher:
             if (part := rgb[around.slices]).any():
                 # Two tiles place one animal a little apart, so each also answers for a strip beyond its edge.
                 x0, y0, x1, y1 = core.grown(math.ceil(SEAM_PX / zoom))
-                seen = (d.placed(around.x0, around.y0) for d in self._look(part, zoom))
+                seen = (d.placed(around.x0, around.y0) for d in _not_nested(self._look(part, zoom)))
                 found += [d for d in seen if x0 < d.x < x1 and y0 < d.y < y1]
         return distinct(found)
 
@@ -112,6 +113,12 @@ class BoxSearcher:
         boxes, scores = decode(self._network(picture[None]), self.section, min(self.floor, AP_FLOOR))
         boxes = ((boxes - (left, top) * 2) * np.tile(given / size, 2)).clip(0, np.tile(given, 2))
         return suppress(boxes, scores, self.section.nms_iou, self.floor)
+
+
+def _not_nested(found: list[Detection]) -> list[Detection]:
+    """Seen from afar, a box inside another is a part of the same animal. Of the two, the earlier, surer one stays."""
+    boxes = np.reshape([d.box for d in found], (-1, 4))
+    return [d for i, d in enumerate(found) if not (box_iou(boxes[i : i + 1], boxes[:i], True) > NESTED).any()]
 
 
 def _resized(rgb: np.ndarray, size: np.ndarray) -> np.ndarray:

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 SEGMENTER_SHARE, EXTRACTION_SHARE, VALIDATION_SHARE = 0.15, 0.1, 0.1  # of the time left, at most
 SAVING_S, VALIDATION_S_PER_MEGAPIXEL = 6.0, 0.6
+SPARE_SHARE = 0.015  # for a busy machine
 SCORING_S = 0.015  # a picture, once its boxes are found
 SEGMENTER_PX = 160  # less than its own default, since it has only a few minutes
 DARKNET_THRESHOLD = 0.25
@@ -146,7 +147,8 @@ def train_detector(
             mixed_precision=bool(chosen.mixed_precision),
         )
         scored, scoring_s = _affordable(run, material)
-        until = run.deadline and run.deadline - SAVING_S - scoring_s
+        until = _after(run, 1 - SPARE_SHARE)
+        until = until and until - SAVING_S - scoring_s
         outcome = train_stages(network, lesson, chosen.stages, run.workshop / "detector.npz", until)
         taken = {f"stages.{i}.steps": outcome.steps(i) for i in range(len(chosen.stages))}
         model = replace(

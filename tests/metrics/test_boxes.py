@@ -71,3 +71,4 @@ def test_no_detections_score_zero_and_no_animals_have_no_score():
 def test_iou_of_known_boxes():
     others = np.array([[0, 0, 2, 2], [1, 0, 3, 2], [5, 5, 6, 6], [1, 1, 1, 1]])
     assert box_iou(others[:1], others)[0] == pytest.approx([1, 1 / 3, 0, 0])
+    assert box_iou(others[:1], others, of_smaller=True)[0] == pytest.approx([1, 1 / 2, 0, 0])
