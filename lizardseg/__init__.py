@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from lizardseg.survey.reviewing import review as review
     from lizardseg.survey.visits import visits as visits
     from lizardseg.survey.watching import detect as detect
-    from lizardseg.training.detector import import_darknet as import_darknet
     from lizardseg.training.detector import train_detector as train_detector
     from lizardseg.training.extraction import extract as extract
+    from lizardseg.training.importing import import_darknet as import_darknet
     from lizardseg.training.segmenter import train_segmenter as train_segmenter
     from lizardseg.training.sweeping import sweep as sweep
     from lizardseg.training.trainer import train as train
@@ -43,7 +43,7 @@ _HOMES = {
     "evaluate": "predict.evaluation",
     "export": "models.folder",
     "extract": "training.extraction",
-    "import_darknet": "training.detector",
+    "import_darknet": "training.importing",
     "inspect": "survey.inspection",
     "load_model": "models.folder",
     "load_results": "survey.results",

@@ -257,11 +257,16 @@ def load_config(
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        problem = error.errors()[0]
-        got = "" if problem["type"] in ("value_error", "missing") else f", got {problem['input']!r:.80}"
-        place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and "-" not in str(part))
-        message = problem["msg"].removeprefix("Value error, ")
-        raise ConfigError(f"config{' ' if place else ''}{place}: {message}{got}") from None
+        place, problem = first_problem(error)
+        raise ConfigError(f"config{' ' if place else ''}{place}: {problem}") from None
+
+
+def first_problem(error: ValidationError) -> tuple[str, str]:
+    """Its dotted key, and what is wrong there."""
+    problem = error.errors()[0]
+    got = "" if problem["type"] in ("value_error", "missing") else f", got {problem['input']!r:.80}"
+    place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and "-" not in str(part))
+    return place, problem["msg"].removeprefix("Value error, ") + got
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -27,3 +27,11 @@ class OutputError(LizardsegError):
 
 class ResultsError(LizardsegError):
     """A results folder is missing, incomplete or damaged."""
+
+
+def check_options(threshold: float | None = None, gsd_mm: float | None = None) -> None:
+    """Raise ConfigError unless each of these options, which several commands take, is None or in range."""
+    if threshold is not None and not 0 < threshold <= 1:
+        raise ConfigError(f"--threshold must be above 0 and at most 1, not {threshold}")
+    if gsd_mm is not None and not 0 < gsd_mm < float("inf"):
+        raise ConfigError(f"--gsd-mm must be a positive number of millimetres, not {gsd_mm}")

@@ -9,8 +9,8 @@ import typer
 from lizardseg.errors import ConfigError
 
 Bands = Annotated[str | None, typer.Option(metavar="R,G,B", help="The numbers of the colour bands.")]
-Images = Annotated[Path | None, typer.Option(metavar="DIR", help="The images, if they are not beside the labels.")]
-Gsd = Annotated[float | None, typer.Option(metavar="N", help="The ground size of a pixel. Default: georeferencing.")]
+Images = Annotated[Path | None, typer.Option(metavar="DIR", help="The images or mosaic, if not beside the labels.")]
+Gsd = Annotated[float | None, typer.Option(metavar="N", help="Millimetres of ground a pixel. Default: georeferencing.")]
 
 
 def parse_bands(text: str | None) -> list[int] | None:

@@ -1,7 +1,7 @@
 """Cutting animals out of photos: by their outlines, by a segmenter, by GrabCut, or by their own alpha."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,11 +15,12 @@ from lizardseg.compose.lizard import render_lizard
 from lizardseg.errors import ConfigError, LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, Window, find_images, read_picture
-from lizardseg.labels import Annotation, LabelledImage, NoLabelsError, rasterise, read_labels
+from lizardseg.labels import Annotation, LabelledImage, NoLabelsError, rasterise
 from lizardseg.labels.bodies import check_size
+from lizardseg.labels.entries import UNNAMED
+from lizardseg.labels.sets import labelled_set
 
 log = logging.getLogger(__name__)
-UNNAMED = "animal"
 SHEET_PREFIX = "contact-sheet"
 MIN_PIXELS = 30
 SCRAP_SHARE = 0.15  # a part of a mask smaller than this share of the largest is a scrap of it, not another animal
@@ -62,7 +63,7 @@ def iter_cutouts(photos: PathLike, segment: Segment | None = None, folder: PathL
     are not beside their labels. Raises LabelError if there are no animals.
     """
     try:
-        images = read_labels(photos, folder).images
+        images = read_photos(photos, folder)
     except NoLabelsError:
         paths = [path for path in find_images([photos]) if not path.name.startswith(SHEET_PREFIX)]
         found = (
@@ -82,26 +83,22 @@ def iter_cutouts(photos: PathLike, segment: Segment | None = None, folder: PathL
     yield from found
 
 
-def _cut(rgb: np.ndarray, masks: list[tuple[str, np.ndarray]], source: Path, quiet: bool = False) -> list[Cutout]:
-    around = shrink(rgb, TEXTURE_PX)
-    cutouts = [
-        Cutout(
-            crop_tightly(np.dstack([rgb, mask * np.uint8(255)])),
-            label,
-            str(source),
-            around,
-            cv2.boundingRect(mask.astype(np.uint8))[:2],
-        )
-        for label, mask in masks
-        if mask.sum() >= MIN_PIXELS
-    ]
-    if len(cutouts) < len(masks) and not quiet:
-        log.warning("%s: %d of its animals came out empty and are left out", source, len(masks) - len(cutouts))
+def _cut(rgb: np.ndarray, masks: Iterable[tuple[str, np.ndarray]], source: Path, quiet: bool = False) -> list[Cutout]:
+    around, cutouts, empty = shrink(rgb, TEXTURE_PX), [], 0
+    for label, mask in masks:
+        if np.count_nonzero(mask) < MIN_PIXELS:
+            empty += 1
+            continue
+        x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        box = Window(x, y, x + width, y + height).slices
+        cutouts.append(Cutout(np.dstack([rgb[box], mask[box] * np.uint8(255)]), label, str(source), around, (x, y)))
+    if empty and not quiet:
+        log.warning("%s: %d of its animals came out empty and are left out", source, empty)
     return cutouts
 
 
 def _labelled(image: LabelledImage, segment: Segment) -> list[Cutout]:
-    if not whole_animals(image):
+    if not cuttable(image):
         return []
     with Raster(image.path) as raster:
         check_size(image, raster)
@@ -111,15 +108,15 @@ def _labelled(image: LabelledImage, segment: Segment) -> list[Cutout]:
 def cut_animals(rgb: np.ndarray, image: LabelledImage, segment: Segment, quiet: bool = False) -> list[Cutout]:
     """The animals of a picture: by their outlines, or by `segment` in their boxes. `quiet` is about empty ones."""
     whole = Window(0, 0, image.width, image.height)
-    masks = [
+    masks = (
         (
             note.label,
             rasterise([note.shape], whole) > 0
             if note.kind == "outline"
             else _main_parts(segment(rgb, box_of(note, image))),
         )
-        for note in whole_animals(image)
-    ]
+        for note in cuttable(image)
+    )
     return _cut(rgb, masks, image.path, quiet)
 
 
@@ -127,16 +124,24 @@ def box_of(note: Annotation, image: LabelledImage) -> Window:
     return Window(*np.rint(note.shape.bounds).astype(int).tolist()).clipped(image.width, image.height)
 
 
-def whole_animals(image: LabelledImage) -> list[Annotation]:
-    """Its boxes and outlines. A twig across an animal parts its mask, so a scrap joins a large outline near it."""
-    notes = [note for note in image.annotations if note.kind != "point"]
+def cuttable(image: LabelledImage) -> list[Annotation]:
+    """Its boxes and outlines."""
+    return [note for note in image.annotations if note.kind != "point"]
+
+
+def read_photos(photos: PathLike, folder: PathLike | None = None) -> list[LabelledImage]:
+    """Labelled photos. A twig across an animal parts its mask, so there a scrap joins a large outline near it."""
+    labels = labelled_set(photos, folder)
+    return [_without_scraps(image) if labels.format == "masks" else image for image in labels.images]
+
+
+def _without_scraps(image: LabelledImage) -> LabelledImage:
     animals: list[list[Annotation]] = []
-    for note in sorted(notes, key=lambda note: -note.shape.area):
+    for note in sorted(image.annotations, key=lambda note: -note.shape.area):
         hosts = [
             parts
             for parts in animals
-            if note.kind == parts[0].kind == "outline"
-            and note.label == parts[0].label
+            if note.label == parts[0].label
             and note.shape.area < SCRAP_SHARE * parts[0].shape.area
             and note.shape.distance(parts[0].shape) < 0.5 * parts[0].shape.area ** 0.5
         ]
@@ -144,7 +149,8 @@ def whole_animals(image: LabelledImage) -> list[Annotation]:
             hosts[0].append(note)
         else:
             animals.append([note])
-    return [replace(parts[0], shape=shapely.union_all([part.shape for part in parts])) for parts in animals]
+    joined = (replace(parts[0], shape=shapely.union_all([part.shape for part in parts])) for parts in animals)
+    return replace(image, annotations=tuple(joined))
 
 
 def _main_parts(mask: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ _OUR_FILES = {"survey.json", "model.json", ".lock"}
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
-def _is_image(path: Path) -> bool:
+def is_picture(path: Path) -> bool:
     name = path.name.lower()
     return path.suffix.lower() in SUFFIXES and not name.startswith(".") and not name.endswith((".ovr.tif", ".msk.tif"))
 
@@ -40,7 +40,7 @@ def walk(top: Path, depth: float = math.inf, on_error: Callable[[OSError], None]
 
 
 def _in_folder(top: Path) -> Iterator[Path]:
-    return filter(_is_image, walk(top, on_error=_refuse))
+    return filter(is_picture, walk(top, on_error=_refuse))
 
 
 def _matching(pattern: Path) -> Iterator[Path]:
@@ -52,7 +52,7 @@ def _matching(pattern: Path) -> Iterator[Path]:
             continue
         if match.is_dir():
             yield from _in_folder(match)
-        elif _is_image(match):
+        elif is_picture(match):
             yield match
 
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from lizardseg.errors import ConfigError
 from lizardseg.imagery import Pixels, Raster, Window
-from lizardseg.labels.bodies import CIRCLE
 from lizardseg.metrics.boxes import box_iou
 from lizardseg.models.detector_config import DetectorSection
 from lizardseg.models.folder import Detector
-from lizardseg.predict.objects import Detection, distinct, logit, sigmoid
+from lizardseg.predict.objects import CIRCLE, Detection, distinct, logit, sigmoid
 from lizardseg.predict.runtime import Maps, load_network
 from lizardseg.predict.search import NEAR_MISS, SEAM_PX, Found
 

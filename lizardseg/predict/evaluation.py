@@ -10,11 +10,12 @@ import numpy as np
 import shapely
 from tqdm import tqdm
 
-from lizardseg.errors import ConfigError
+from lizardseg.errors import ConfigError, check_options
 from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, Window
-from lizardseg.labels import LabelledImage, rasterise, read_labels
+from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.labels.bodies import bodies, check_size, extents
+from lizardseg.labels.sets import labelled_set
 from lizardseg.metrics.boxes import Boxes, box_scores
 from lizardseg.metrics.matching import match
 from lizardseg.metrics.scores import Tally, object_scores, pool
@@ -117,10 +118,11 @@ def evaluate(
     A detector sees each image as in `detect`, and also gets `map30`, `map50`, `map70` and, by class, `ap`.
     `border` leaves a margin of that many pixels unscored. The other options are those of `count`.
     """
-    if not ((threshold is None or 0 < threshold < 1) and border >= 0 and (gsd_mm is None or 0 < gsd_mm < np.inf)):
-        raise ConfigError(f"need 0 < threshold < 1, border >= 0 and gsd_mm > 0; got {threshold}, {border}, {gsd_mm}")
+    check_options(threshold, gsd_mm)
+    if not border >= 0:
+        raise ConfigError(f"--border must be 0 or more, not {border}")
     model = load_model(model)
-    labelled = read_labels(labels, images, bands).images
+    labelled = labelled_set(labels, images, bands).images
     searcher = make_searcher(model, threshold, exhaustive, AP_FLOOR)
     boxer = searcher if isinstance(searcher, BoxSearcher) else None
 

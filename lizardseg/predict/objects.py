@@ -14,7 +14,7 @@ from lizardseg.predict.runtime import Maps
 
 # Two centres closer than this share of their boxes' mean sides are one animal.
 SAME_ANIMAL = 0.3
-_CIRCLE = unit_circle(16)
+CIRCLE = unit_circle(16)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +103,7 @@ def from_centres(maps: Maps, places: np.ndarray, stride: int) -> list[Detection]
     halves = SIZE_UNIT_PX / 2 * np.exp(cells[:, 1:3].clip(-4, 5))
     found = distinct(
         [
-            Detection(x, y, score, int(cell[3:].argmax()), (x - w, y - h, x + w, y + h), _CIRCLE * (w, h) + (x, y))
+            Detection(x, y, score, int(cell[3:].argmax()), (x - w, y - h, x + w, y + h), CIRCLE * (w, h) + (x, y))
             for (x, y), score, cell, (w, h) in zip(
                 places[:, :2].tolist(), sigmoid(places[:, 2]).tolist(), cells, halves.tolist(), strict=True
             )

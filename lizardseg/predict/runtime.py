@@ -140,8 +140,8 @@ def quantize(source: Path, target: Path, samples: Iterable[np.ndarray]) -> None:
     import nncf  # only after _read has blocked the usage reports
 
     nncf.set_log_level(logging.ERROR)
-    # Seven-bit weights cannot overflow on CPUs without VNNI, so the validated score holds on those too.
-    advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
+    # On CPUs without VNNI, eight-bit weights overflow in the first layer, where the inputs are large.
+    advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.FIRST_LAYER)
     with contextlib.redirect_stdout(io.StringIO()):  # its progress bars
         small = nncf.quantize(
             graph,

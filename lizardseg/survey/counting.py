@@ -1,7 +1,6 @@
 """Counting a survey: plan the blocks, search those that are not in the journal, and publish the result."""
 
 import logging
-import math
 import os
 import time
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,7 @@ from dataclasses import replace as changed
 from pathlib import Path
 from typing import Any
 
-from lizardseg.errors import ConfigError, ImageError
+from lizardseg.errors import ConfigError, ImageError, check_options
 from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
 from lizardseg.models.folder import Detector, Model, load_model
@@ -56,7 +55,7 @@ def count(
     Raises a LizardsegError, and leaves any earlier result as it was, if an option is bad or nothing can be read.
     """
     started, out = time.monotonic(), Path(out)
-    _check_options(threshold, gsd_mm)
+    check_options(threshold, gsd_mm)
     check_cluster(workers, scheduler)
     model = load_model(model)
     if isinstance(model, Detector) and (exhaustive or probability):
@@ -93,13 +92,6 @@ def count(
             journal.keep_only([task.key for plan in plans for task in plan.tasks])
     _warn(results.inputs, model)
     return changed(results, folder=out, effort=Effort(megapixels, time.monotonic() - started))
-
-
-def _check_options(threshold: float | None, gsd_mm: float | None) -> None:
-    if threshold is not None and not 0 < threshold <= 1:
-        raise ConfigError(f"--threshold must be above 0 and at most 1, not {threshold}")
-    if gsd_mm is not None and not 0 < gsd_mm < math.inf:
-        raise ConfigError(f"--gsd-mm must be a positive number of millimetres, not {gsd_mm}")
 
 
 def _require_work(plans: list[Plan], area: PathLike | None) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from lizardseg.errors import ConfigError, ImageError, OutputError
 from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
+from lizardseg.imagery.discovery import is_picture, walk
 from lizardseg.predict.objects import Detection
 
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mts", ".mpg", ".mpeg", ".wmv"}
@@ -22,19 +23,9 @@ def find_media(inputs: Iterable[PathLike]) -> list[Path]:
     """As `find_images`, and videos too."""
     found: dict[Path, Path] = {}
     for given in map(Path, inputs):
-        videos = [
-            path
-            for path in sorted(given.rglob("*"))
-            if path.suffix.lower() in VIDEO_SUFFIXES
-            and not any(part.startswith(".") for part in path.relative_to(given).parts)
-            and not any((given / folder / ".lock").exists() for folder in path.relative_to(given).parents[:-1])
-        ]
-        try:
-            paths = find_images([given])
-        except ImageError as error:
-            if not videos or not str(error).endswith("holds no images"):
-                raise
-            paths = []
+        files = list(walk(given)) if given.is_dir() else []
+        videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
+        paths = find_images([given]) if not videos or any(map(is_picture, files)) else []
         found = {path.resolve(): path for path in (*paths, *videos)} | found
     if not found:
         raise ConfigError("no inputs were given; name a picture, a video or a folder of them")

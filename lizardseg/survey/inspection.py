@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pyproj
 
-from lizardseg.errors import ConfigError, ImageError, LabelError
+from lizardseg.errors import ImageError, LabelError, check_options
 from lizardseg.files import PathLike, require_unused
 from lizardseg.imagery import Raster, find_images
 from lizardseg.imagery.camera import read_pose
@@ -79,8 +79,7 @@ def inspect(
 
     Every image's header is read, and the pixels of a few. Raises LizardsegError if nothing at `path` can be used.
     """
-    if gsd_mm is not None and not 0 < gsd_mm < math.inf:
-        raise ConfigError(f"--gsd-mm must be above 0, not {gsd_mm}")
+    check_options(gsd_mm=gsd_mm)
     if out is not None:
         require_unused(Path(out))
     counter = None if model is None else load_model(model)

@@ -15,7 +15,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from tqdm import tqdm
 
-from lizardseg.errors import ConfigError, ImageError, LizardsegError
+from lizardseg.errors import ImageError, LizardsegError, check_options
 from lizardseg.files import PathLike, atomic, require_unused, write_json, write_table
 from lizardseg.imagery import Raster, write_picture
 from lizardseg.models.folder import Detector, load_model
@@ -59,8 +59,7 @@ def detect(
     nothing, if an option is bad or no input can be read.
     """
     started, out = time.monotonic(), Path(out)
-    if threshold is not None and not 0 < threshold <= 1:
-        raise ConfigError(f"--threshold must be above 0 and at most 1, not {threshold}")
+    check_options(threshold)
     require_unused(out)
     searcher = BoxSearcher(cast(Detector, load_model(model, Detector.kind)), threshold)
     paths = find_media([inputs] if isinstance(inputs, str | os.PathLike) else inputs)

@@ -16,9 +16,10 @@ from lizardseg.compose.extract import Segment, grabcut
 from lizardseg.config import Config, Settings, load_config
 from lizardseg.data.boxes import Sampler
 from lizardseg.data.pieces import Piece
-from lizardseg.errors import ConfigError, ModelError
-from lizardseg.files import PathLike, atomic, require_unused
+from lizardseg.errors import ConfigError
+from lizardseg.files import PathLike
 from lizardseg.labels import LabelledImage
+from lizardseg.labels.sets import empty_images, labelled_set
 from lizardseg.metrics.scores import best_threshold, pool
 from lizardseg.models import darknet
 from lizardseg.models.detector_config import DARKNET_FILTERS, DetectorConfig
@@ -28,8 +29,7 @@ from lizardseg.predict.detecting import AP_FLOOR, BoxSearcher
 from lizardseg.predict.evaluation import Case, score_boxes, score_cases
 from lizardseg.predict.runtime import cpu_precisions
 from lizardseg.predict.segmenting import load_segmenter
-from lizardseg.training import backend
-from lizardseg.training.detector_data import Material, cut_out, prepare, read_backgrounds, read_images
+from lizardseg.training.detector_data import Material, cut_out, prepare
 from lizardseg.training.figures import Sample
 from lizardseg.training.segmenter import (
     cached_photos,
@@ -60,7 +60,7 @@ DEFAULTS = {
         "fill": "constant",
         "sharp_share": 0,
     },
-    "compose": {"recolour": 0.1, "tone_match": 0.4, "clutter": 0.5, "pasted_share": 0.4},
+    "compose": {"recolour": 0.1, "tone_match": 0.4, "blur_px": 0.5, "clutter": 0.5, "pasted_share": 0.4},
     "data": {"batch_size": 8},
     "stages": [
         {
@@ -119,8 +119,8 @@ def train_detector(
 
     photos = outlined_photos(masked) if masked else []
     segment: Segment = load_segmenter(segmenter) if segmenter else grabcut
-    labelled, held = read_images(labels, images), read_images(valid, images) if valid else ()
-    bare = read_backgrounds(backgrounds) if backgrounds else []
+    labelled, held = labelled_set(labels, images).images, labelled_set(valid, images).images if valid else ()
+    bare = empty_images(backgrounds) if backgrounds else []
     pretrained = masked or (chosen.detector.backbone == "resnet18" and not init)
     with run.unclocked():
         weights = encoder_weights(chosen.second_look.encoder if pretrained else None)
@@ -152,7 +152,7 @@ def train_detector(
         outcome = train_stages(network, lesson, chosen.stages, run.workshop / "detector.npz", until)
         taken = {f"stages.{i}.steps": outcome.steps(i) for i in range(len(chosen.stages))}
         model = replace(
-            _saved(network, run.out, classes, load_config(chosen, taken, schema=DetectorConfig)),
+            save_detector(network, run.out, classes, load_config(chosen, taken, schema=DetectorConfig)),
             gsd_m=material.corpus.gsd_m,
             length_px=round(material.corpus.length_px / material.zoom, 1),
             window_px=round(chosen.detector.side_px / material.zoom),
@@ -226,7 +226,7 @@ def _affordable(run: Run, material: Material) -> tuple[list[Piece], float]:
     return pieces[:count], totals[count - 1] * VALIDATION_S_PER_MEGAPIXEL + count * SCORING_S
 
 
-def _saved(network: "keras.Model", folder: Path, classes: Sequence[str], config: DetectorConfig) -> Detector:
+def save_detector(network: "keras.Model", folder: Path, classes: Sequence[str], config: DetectorConfig) -> Detector:
     """Write the network in each of its forms. Returns it as a detector for pictures of its input's size."""
     from lizardseg.models.onnx_graph import write_onnx
     from lizardseg.models.yolo import to_darknet
@@ -280,33 +280,3 @@ def _validated(run: Run, model: Detector, material: Material, pieces: Sequence[P
     )
     run.finish(model.config, scores, tally)
     return replace(model, threshold=threshold, validation=scores)
-
-
-def import_darknet(
-    weights: PathLike, out: PathLike, *, cfg: PathLike | None = None, names: PathLike | None = None
-) -> Detector:
-    """Make the model folder `out` from YOLOv4-tiny as Darknet saved it. `cfg` and `names` may lie beside it."""
-    weights, out = Path(weights), Path(out)
-    require_unused(out)
-    convolutions, count = darknet.read_weights(weights)
-    if count is None:
-        raise ModelError(f"{weights}: has no heads, so it finds nothing; give it to `lizardseg detector train --init`")
-    cfg, names = Path(cfg or weights.with_suffix(".cfg")), Path(names or weights.with_suffix(".names"))
-    for path, option in ((cfg, "--cfg"), (names, "--names")):
-        if not path.is_file():
-            raise ModelError(f"{path}: no such file; give the one that goes with {weights.name} as {option} FILE")
-    classes = darknet.read_names(names)
-    if len(classes) != count:
-        raise ModelError(f"{names}: has {len(classes)} names, one a line, but {weights.name} has {count} classes")
-    section = {**darknet.read_cfg(cfg), "backbone": "darknet", "view": "whole"}
-    # Nothing is validated here, so the arithmetic stays exact.
-    config = backend.start(
-        load_config(None, {"detector": section, "predict.precision": "f32"}, DEFAULTS, DetectorConfig)
-    )
-    from lizardseg.models.yolo import from_darknet
-
-    with atomic(out.resolve()) as draft:
-        draft.mkdir()
-        model = _saved(from_darknet(convolutions, count, config.detector), draft, classes, config)
-        save_model(model)
-    return replace(model, folder=out)

@@ -9,14 +9,12 @@ import numpy as np
 import shapely.affinity
 
 from lizardseg.compose.cutouts import Cutout
-from lizardseg.compose.extract import Segment, box_of, cut_animals, whole_animals
+from lizardseg.compose.extract import Segment, box_of, cut_animals, cuttable
 from lizardseg.config import load_config
 from lizardseg.data.cache import Cache
 from lizardseg.data.pieces import Piece
 from lizardseg.errors import LabelError
-from lizardseg.files import PathLike
-from lizardseg.imagery import Raster, find_images
-from lizardseg.labels import LabelledImage, read_labels
+from lizardseg.labels import LabelledImage
 from lizardseg.labels.bodies import extents
 from lizardseg.models.detector_config import DetectorConfig
 from lizardseg.models.folder import Model
@@ -41,21 +39,6 @@ class Material:
     backgrounds: list[Piece]
     zoom: float
     picture_px: int
-
-
-def read_images(labels: PathLike, images: PathLike | None) -> Sequence[LabelledImage]:
-    found = read_labels(labels, images)
-    for remark in found.notes:
-        log.warning("%s", remark)
-    return found.images
-
-
-def read_backgrounds(folder: PathLike) -> list[LabelledImage]:
-    backgrounds = []
-    for path in find_images([folder]):
-        with Raster(path) as raster:
-            backgrounds.append(LabelledImage(path, raster.width, raster.height))
-    return backgrounds
 
 
 def prepare(
@@ -97,7 +80,7 @@ def prepare(
 
 def cut_out(cache: Cache, pieces: Sequence[Piece], segment: Segment, seed: int, until: float | None) -> list[Cutout]:
     """The pieces' animals, in a random order until the time is up, less those whose masks do not fill their boxes."""
-    animals = [(piece, note) for piece in pieces for note in whole_animals(piece.truth)]
+    animals = [(piece, note) for piece in pieces for note in cuttable(piece.truth)]
     cutouts, tried = [], 0
     for index in np.random.default_rng(seed).permutation(len(animals))[:MOST_CUTOUTS]:
         if until and time.monotonic() > until:

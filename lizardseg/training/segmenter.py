@@ -9,7 +9,7 @@ import numpy as np
 import rasterio.features
 import shapely
 
-from lizardseg.compose.extract import Segment, box_of, grabcut, whole_animals
+from lizardseg.compose.extract import Segment, box_of, cuttable, grabcut, read_photos
 from lizardseg.config import Config, Settings, Stage, load_config
 from lizardseg.data import augment as aug
 from lizardseg.data.cache import Cache
@@ -19,7 +19,7 @@ from lizardseg.data.targets import mask_table
 from lizardseg.errors import LabelError
 from lizardseg.files import PathLike, write_json
 from lizardseg.imagery import Window, read_picture
-from lizardseg.labels import LabelledImage, rasterise, read_labels
+from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import Weights, encoder_weights
 from lizardseg.models.folder import FORMAT_VERSION
 from lizardseg.predict.segmenting import MARGIN, Segmenter
@@ -70,7 +70,7 @@ def segmenter_config(config: Config | PathLike | None, settings: Settings, **opt
 
 
 def outlined_photos(photos: PathLike) -> list[LabelledImage]:
-    images = [i for i in read_labels(photos).images if any(note.kind == "outline" for note in i.annotations)]
+    images = [i for i in read_photos(photos) if any(note.kind == "outline" for note in i.annotations)]
     if not images:
         raise LabelError(f"{photos}: has no masks or outlines, which a segmenter needs to learn from")
     return images
@@ -123,7 +123,7 @@ def save_description(folder: Path, config: Config, scores: dict[str, Any]) -> No
 
 
 def _shown(image: LabelledImage, segmenter: Segment) -> Sample:
-    rgb, animals = read_picture(image.path), whole_animals(image)
+    rgb, animals = read_picture(image.path), cuttable(image)
     mask = np.any([segmenter(rgb, box_of(note, image)) for note in animals], axis=0)
     outlines = [shapely.geometry.shape(ring) for ring, _ in rasterio.features.shapes(mask.view(np.uint8), mask)]
     return Sample(rgb, [note.shape for note in animals], outlines)
@@ -154,7 +154,7 @@ def _scores(images: Sequence[LabelledImage], segmenter: Segment) -> dict[str, An
     rows = []
     for image in images:
         rgb, whole = read_picture(image.path), Window(0, 0, image.width, image.height)
-        animals = [(note.shape, box_of(note, image)) for note in whole_animals(image)]
+        animals = [(note.shape, box_of(note, image)) for note in cuttable(image)]
         truth = rasterise([shape for shape, _ in animals], whole) > 0
         masks = [np.any([method(rgb, box) for _, box in animals], axis=0) for method in (segmenter, grabcut)]
         rows.append([(mask & truth).sum() / max((mask | truth).sum(), 1) for mask in (*masks, segmenter(rgb, None))])

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from lizardseg.config import read_yaml
+from lizardseg.config import first_problem, read_yaml
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
 
@@ -197,10 +197,8 @@ def read_plan(source: PathLike | Mapping[str, Any]) -> Plan:
     try:
         return Plan.model_validate(dict(source) if isinstance(source, Mapping) else read_yaml(source))
     except ValidationError as error:
-        problem = error.errors()[0]
-        got = "" if problem["type"] in ("value_error", "missing") else f", got {problem['input']!r:.80}"
-        parts = ("sweep" if given else source, ".".join(map(str, problem["loc"])), problem["msg"] + got)
-        raise ConfigError(": ".join(str(part).removeprefix("Value error, ") for part in parts if part)) from None
+        parts = ("sweep" if given else source, *first_problem(error))
+        raise ConfigError(": ".join(str(part) for part in parts if part)) from None
 
 
 def as_settings(values: Mapping[str, Any]) -> list[str]:

@@ -1,28 +1,25 @@
 """`train`: labelled images, or photos and empty ground, to a model folder."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from lizardseg.compose.cutouts import Cutout
-from lizardseg.compose.extract import UNNAMED, gather_cutouts, render_cutouts
+from lizardseg.compose.extract import gather_cutouts, render_cutouts
 from lizardseg.config import Config, Settings, load_config
 from lizardseg.errors import ConfigError, ImageError
 from lizardseg.files import PathLike
-from lizardseg.imagery import Raster, find_images
-from lizardseg.labels import LabelledImage, read_labels
+from lizardseg.labels import LabelledImage
+from lizardseg.labels.entries import UNNAMED
+from lizardseg.labels.sets import empty_images, labelled_set
 from lizardseg.models.encoder import encoder_weights
 from lizardseg.models.folder import Model, load_model, save_model
 from lizardseg.training.corpus import build_corpus, resolve_gsd
 from lizardseg.training.tracking import Run
 from lizardseg.training.tuning import expected_density
-
-log = logging.getLogger(__name__)
 
 
 def train(
@@ -70,9 +67,9 @@ def train(
     }
     chosen = load_config(config, settings, inherited=_architecture(parent), **options)
 
-    labelled = [image for source in sources for image in _read(source, images, bands)]
-    held = list(_read(valid, images, bands)) if valid else []
-    bare = [_unlabelled(path, bands) for path in find_images([ground])] if ground else []
+    labelled = [image for source in sources for image in labelled_set(source, images, bands).images]
+    held = list(labelled_set(valid, images, bands).images) if valid else []
+    bare = empty_images(ground, bands) if ground else []
     resolution = resolve_gsd([*labelled, *held, *bare], chosen, parent, bands)
     cutouts: list[Cutout] = []
     chosen = _with_lengths(
@@ -129,18 +126,6 @@ def _architecture(parent: Model | None) -> dict[str, object]:
         return {}
     second = {key: parent.config["second_look"][key] for key in ("enabled", "encoder", "filters")}
     return {"preset": parent.config["preset"], "model": parent.config["model"], "second_look": second}
-
-
-def _read(source: PathLike, images: PathLike | None, bands: Sequence[int] | None) -> tuple[LabelledImage, ...]:
-    labels = read_labels(source, images, bands)
-    for note in labels.notes:
-        log.warning("%s", note)
-    return labels.images
-
-
-def _unlabelled(path: Path, bands: Sequence[int] | None) -> LabelledImage:
-    with Raster(path, bands) as raster:
-        return LabelledImage(path, raster.width, raster.height)
 
 
 def _with_lengths(

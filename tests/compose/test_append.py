@@ -126,3 +126,17 @@ def test_bad_input_is_named_and_leaves_nothing(folders, tmp_path):
         with pytest.raises(LizardsegError, match=message):
             lizardseg.append(source, ground, out, **options)
         assert not out.exists()
+
+
+def test_a_small_animal_outlined_beside_a_large_one_is_cut_out_apart(tmp_path):
+    write_picture(tmp_path / "pair.png", np.full((100, 100, 3), 90, np.uint8))
+    outlines = [[10, 10, 70, 10, 70, 70, 10, 70], [73, 10, 85, 10, 85, 22, 73, 22]]
+    coco = {
+        "images": [{"id": 1, "file_name": "pair.png", "width": 100, "height": 100}],
+        "annotations": [
+            {"id": i, "image_id": 1, "category_id": 1, "segmentation": [ring]} for i, ring in enumerate(outlines)
+        ],
+        "categories": [{"id": 1, "name": "seal"}],
+    }
+    (tmp_path / "labels.json").write_text(json.dumps(coco))
+    assert [cutout.rgba.shape for cutout in gather_cutouts(tmp_path)] == [(60, 60, 4), (12, 12, 4)]
