@@ -174,8 +174,8 @@ class Predict(Section):
         "close", description="Which candidates get eight-fold averaging; `close` is those near the threshold."
     )
     precision: Precision = Field("int8", description="Coarsest arithmetic to try; it must hold the validation score.")
-    first_weight: float = Field(0.8, ge=0, le=4, description="How much the first look's doubt lowers the score.")
-    false_candidates: Positive = Field(4.0, description="False candidates a megapixel that the first look passes on.")
+    first_weight: float = Field(0.6, ge=0, le=4, description="How much the first look's doubt lowers the score.")
+    false_candidates: Positive = Field(2.0, description="False candidates a megapixel that the first look passes on.")
 
 
 class Validation(Section):

@@ -130,7 +130,7 @@ def test_bad_input_is_named_and_leaves_nothing(folders, tmp_path):
 
 def test_a_small_animal_outlined_beside_a_large_one_is_cut_out_apart(tmp_path):
     write_picture(tmp_path / "pair.png", np.full((100, 100, 3), 90, np.uint8))
-    outlines = [[10, 10, 70, 10, 70, 70, 10, 70], [73, 10, 85, 10, 85, 22, 73, 22]]
+    outlines = [[10, 10, 70, 10, 70, 70, 30, 70, 10, 50], [73, 10, 85, 10, 85, 22, 77, 22, 73, 18]]
     coco = {
         "images": [{"id": 1, "file_name": "pair.png", "width": 100, "height": 100}],
         "annotations": [
