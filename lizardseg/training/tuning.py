@@ -30,8 +30,8 @@ from lizardseg.training.corpus import Part
 
 T = TypeVar("T")
 LOWEST_GATE, HIGHEST_GATE = 0.04, 0.4
-ALLOWED_LOSS = 0.01  # of F1, for coarser arithmetic; or two animals' worth where there are few
-DEFAULT_PER_100_MEGAPIXELS = 100.0  # generous: a review can reject a false detection, but never sees a miss
+ALLOWED_LOSS = 0.06  # for coarser arithmetic, of what F1 lacks of 1; or 1.5 animals' worth where there are few
+DEFAULT_PER_100_MEGAPIXELS = 50.0  # generous: a review can reject a false detection, but never sees a miss
 GROUND_ZOOMS = (0.8, 1.25)
 
 
@@ -160,11 +160,12 @@ class Tuner:
         marks = self._sit(model, exams, "validating")
         model, reference = replace(model, threshold=self.threshold(marks)), self._plain_f1(marks)
         animals = sum(len(case.truth.annotations) for case in marks.cases)
+        least = reference - max(ALLOWED_LOSS * (1 - reference), min(1.5 / max(animals, 1), 0.02))
         for precision in self._trials(model):
             trial = replace(model, precision=precision)
             self.compile(trial, generator)
             tried = self._sit(trial, exams, "trying " + "/".join(precision.values()))
-            if self._plain_f1(tried) >= reference - max(ALLOWED_LOSS, min(1.5 / max(animals, 1), 0.02)):
+            if self._plain_f1(tried) >= least:
                 return replace(trial, threshold=self.threshold(tried)), tried
         return model, marks
 
@@ -186,7 +187,7 @@ class Tuner:
                 rng, stage = np.random.default_rng(self._config.seed), self._config.stages[-1]
                 side = model.window_px if look == "second" else self._config.data.crop_px
                 samples = [generator.sample(rng, stage, side).rgb for _ in range(128)]
-                quantize(model.graph(look), model.graph(look, True), np.split(np.stack(samples), 16))
+                quantize(model.graph(look), model.graph(look, True), np.split(np.stack(samples), 4))
 
     def _gate(self, model: Model, exams: Sequence[Exam]) -> float:
         """As low as it can be while the first look passes on no more than the allowed false candidates."""
