@@ -17,7 +17,8 @@ HALO_PX = 32  # context that a first-look tile gets beyond the part that it answ
 GRID_PX = 8  # the first look's cell; second-look windows sit on this grid
 SEAM_PX = 16  # how far beyond its edge an area is searched, so that no animal falls between two
 EDGE_PX = 2  # a centre this near the image's edge is that of an animal joined to its own mirror image
-CLOSE_CALLS = (0.9, 0.55, 0.3)  # after one, two and four views, a logit this near the threshold gets as many again
+HOPELESS = 0.9  # logits below the threshold; anything surer gets a second view, which also improves its outline
+CLOSE_CALLS = (0.6, 0.3)  # after two and after four views, a logit this near the threshold gets as many again
 NEAR_MISS = 0.4  # detections are kept for review down to this share of the threshold
 BLEND_TILE_PX = 256
 
@@ -176,9 +177,9 @@ class Searcher:
             # The first look knows the ground best, but takes any odd object for an animal: only its doubt counts.
             doubt = self._first_weight * min(glance.at(window), 0)
             means = running_means(self._close, np.ascontiguousarray(cut(rgb, window)))
-            for maps, margin in zip(means, (*CLOSE_CALLS, 0), strict=True):
+            for maps, margin in zip(means, (np.inf, *CLOSE_CALLS, 0), strict=True):
                 logits = heat(maps) + doubt
-                places = peaks(logits, threshold - CLOSE_CALLS[0], side // len(logits))
+                places = peaks(logits, threshold - HOPELESS, side // len(logits))
                 offsets = np.abs(places[:, :2] - side / 2).max(1)
                 close = (np.abs(places[offsets <= side / 4, 2] - threshold) < margin).any()
                 if self._averaging == "never" or (self._averaging == "close" and not close):

@@ -31,7 +31,7 @@ from lizardseg.training.corpus import Part
 T = TypeVar("T")
 LOWEST_GATE, HIGHEST_GATE = 0.04, 0.4
 ALLOWED_LOSS = 0.06  # for coarser arithmetic, of what F1 lacks of 1; or 1.5 animals' worth where there are few
-DEFAULT_PER_100_MEGAPIXELS = 50.0  # generous: a review can reject a false detection, but never sees a miss
+DEFAULT_PER_100_MEGAPIXELS = 100.0  # generous: a review can reject a false detection, but never sees a miss
 GROUND_ZOOMS = (0.8, 1.25)
 
 
@@ -157,8 +157,9 @@ class Tuner:
     def tune(self, model: Model, exams: Sequence[Exam], generator: Generator) -> tuple[Model, Marks]:
         """The model with its gate, precision and threshold, and the marks that it got with them."""
         model = replace(model, gate=self._gate(model, exams))
+        # The threshold decides which candidates are averaged, so it stays as it is while precisions are compared.
         marks = self._sit(model, exams, "validating")
-        model, reference = replace(model, threshold=self.threshold(marks)), self._plain_f1(marks)
+        reference = self._plain_f1(marks)
         animals = sum(len(case.truth.annotations) for case in marks.cases)
         least = reference - max(ALLOWED_LOSS * (1 - reference), min(1.5 / max(animals, 1), 0.02))
         for precision in self._trials(model):
@@ -166,8 +167,10 @@ class Tuner:
             self.compile(trial, generator)
             tried = self._sit(trial, exams, "trying " + "/".join(precision.values()))
             if self._plain_f1(tried) >= least:
-                return replace(trial, threshold=self.threshold(tried)), tried
-        return model, marks
+                model, marks = trial, tried
+                break
+        marks = self._sit(replace(model, threshold=self.threshold(marks)), exams, "choosing the threshold")
+        return replace(model, threshold=self.threshold(marks)), marks
 
     def _trials(self, model: Model) -> list[dict[Any, str]]:
         """Precisions to try, fastest first. The first look does most of the work, so it keeps int8 longest."""
