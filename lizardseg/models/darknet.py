@@ -71,7 +71,7 @@ def read_cfg(path: Path) -> dict[str, Any]:
         )
         side, reach = max(numbers("width")[0] + numbers("height")[0]), (numbers("scale_x_y") or [[1]])[0][0]
         return {"coarse_anchors": coarse, "fine_anchors": fine, "input_px": side, "reach": reach}
-    except (ValueError, IndexError):
+    except (ValueError, IndexError, OverflowError):
         raise ModelError(f"{path}: needs numbers for width and height, and for each head's anchors and mask") from None
 
 

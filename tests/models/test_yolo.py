@@ -118,6 +118,12 @@ def test_a_cfg_gives_its_own_anchors_and_another_network_is_refused(tmp_path):
         darknet.read_cfg(tmp_path / "a.cfg")
 
 
+def test_a_cfg_with_a_huge_mask_number_is_refused(tmp_path):
+    (tmp_path / "a.cfg").write_text(darknet.cfg_text(1, SECTION).replace("mask=", "mask=1e30,"))
+    with pytest.raises(ModelError, match="anchors and mask"):
+        darknet.read_cfg(tmp_path / "a.cfg")
+
+
 def test_names_must_be_as_many_as_the_classes(saved, tmp_path):
     (tmp_path / "two.names").write_text("deer\n\nboar\n")
     with pytest.raises(ModelError, match=r"has 2 names.*80 classes"):
