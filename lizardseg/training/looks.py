@@ -43,7 +43,7 @@ def make_compositor(part: Part, cache: Cache, config: Config, for_training: bool
         cutouts = tuple(itertools.islice(_outlined_animals(part, cache, config.seed), MOST_OWN_CUTOUTS))
         # These are the survey's own animals, so they need less changing than those of photos.
         lengths = np.percentile([max(c.rgba.shape[:2]) for c in cutouts] or [0], [3, 97]) * (1, 1.1)
-        shares = {"bend": 0.6, "cover_share": 1, "recolour": 0.3, "blur_px": 0.25}
+        shares = {"bend": 0.6, "recolour": 0.3, "blur_px": 0.25}
         gentler = {key: share * getattr(compose, key) for key, share in shares.items()}
         compose = compose.model_copy(update={**gentler, "length_px": tuple(lengths.tolist())})
     if not cutouts:
