@@ -1,0 +1,14 @@
+BEGIN TRANSACTION;
+CREATE TABLE designs (draw TEXT PRIMARY KEY, rates BLOB);
+INSERT INTO "designs" VALUES('670c9c7d35bad972',X'F304B53FF304B53FF304B53FF304B53F');
+CREATE TABLE entries (id INTEGER PRIMARY KEY, source TEXT, kind TEXT, body TEXT);
+INSERT INTO "entries" VALUES(1,'["site.tif", "/surveys/site.tif", 1200, 800, 2882772]','mark','{"count": "f7a0766fa01b665d", "draw": "1dc6aaffebe83f05", "pending": [], "spot": [800.07, 300.07, 790.07, 290.07, 810.07, 310.07, 0.377421, "lizard"], "verdict": "confirmed", "origin": "candidate"}');
+INSERT INTO "entries" VALUES(2,'["site.tif", "/surveys/site.tif", 1200, 800, 2882772]','mark','{"count": "f7a0766fa01b665d", "draw": "cb7387f6c8cb7d35", "pending": [], "spot": [200.07, 700.07, 190.07, 690.07, 210.07, 710.07, 0.981364, "skink"], "verdict": "confirmed", "origin": "candidate"}');
+INSERT INTO "entries" VALUES(3,'["site.tif", "/surveys/site.tif", 1200, 800, 2882772]','mark','{"count": "f7a0766fa01b665d", "draw": "05c1545884552252", "pending": [], "spot": [300.07, 500.07, 290.07, 490.07, 310.07, 510.07, 0.981364, "lizard"], "verdict": "rejected", "origin": "candidate"}');
+INSERT INTO "entries" VALUES(4,'["site.tif", "/surveys/site.tif", 1200, 800, 2882772]','mark','{"count": "f7a0766fa01b665d", "draw": "05c1545884552252", "pending": [], "spot": [1000.07, 200.07, 990.07, 190.07, 1010.07, 210.07, 0.981364, "lizard"], "verdict": "unsure", "origin": "candidate"}');
+INSERT INTO "entries" VALUES(5,'["site.tif", "/surveys/site.tif", 1200, 800, 2882772]','mark','{"count": "f7a0766fa01b665d", "draw": "05c1545884552252", "pending": [], "spot": [900.07, 600.07, 890.07, 590.07, 910.07, 610.07, 0.981364, "skink"], "verdict": "confirmed", "origin": "candidate"}');
+INSERT INTO "entries" VALUES(6,'["site.tif", "/surveys/site.tif", 1200, 800, 2882772]','mark','{"count": "f7a0766fa01b665d", "draw": "", "pending": [], "spot": [650.0, 750.0, 640.0, 740.0, 660.0, 760.0, 0.0, "lizard"], "verdict": "confirmed", "origin": "click"}');
+INSERT INTO "entries" VALUES(7,'["site.tif", "/surveys/site.tif", 1200, 800, 2882772]','search','{"count": "f7a0766fa01b665d", "draw": "670c9c7d35bad972", "pending": [], "window": [600, 400, 1200, 800], "grid": [2, 2], "ground": "010300000001000000050000000000000000C0924000000000000079400000000000C0824000000000000079400000000000C0824000000000000089400000000000C0924000000000000089400000000000C092400000000000007940", "elsewhere": []}');
+INSERT INTO "entries" VALUES(8,'["site.tif", "/surveys/site.tif", 1200, 800, 2882772]','search','{"count": "f7a0766fa01b665d", "draw": "670c9c7d35bad972", "pending": [[700.07, 100.07, 690.07, 90.07, 710.07, 110.07, 0.981364, "lizard"]], "window": [600, 0, 1200, 400], "grid": [2, 2], "ground": "010300000001000000050000000000000000C0924000000000000000000000000000C0824000000000000000000000000000C0824000000000000079400000000000C0924000000000000079400000000000C092400000000000000000", "elsewhere": []}');
+COMMIT;
+PRAGMA user_version = 1;
