@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lizardseg.errors import ModelError
+from lizardseg.errors import ConfigError, ModelError
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.models.folder import Detector, Model
 from lizardseg.predict.objects import Detection, distinct
@@ -83,14 +84,22 @@ def _cuts(length: int, most: int, model: Model) -> list[tuple[int, int]]:
     return list(itertools.pairwise(edges))
 
 
+def check_search(model: Model, exhaustive: bool, probability: bool = False) -> None:
+    """Raise ConfigError for options that this kind of model does not have."""
+    if isinstance(model, Detector) and (exhaustive or probability):
+        option = "--exhaustive" if exhaustive else "--probability"
+        raise ConfigError(f"{model.folder}: a detector gives only boxes; leave out {option}")
+
+
 def make_searcher(
     model: Model, threshold: float | None = None, exhaustive: bool = False, floor: float | None = None
 ) -> "Searcher | BoxSearcher":
     """What searches blocks with this kind of model. `floor` asks a detector for its doubtful boxes too."""
+    check_search(model, exhaustive)
     if isinstance(model, Detector):
         from lizardseg.predict.detecting import BoxSearcher  # its imports would slow the start of every other count
 
-        return BoxSearcher(model, threshold, exhaustive, floor)
+        return BoxSearcher(model, threshold, floor)
     return Searcher(model, threshold, exhaustive)
 
 
@@ -113,3 +122,16 @@ def search_block(
     placing = (source.x0, source.y0, source.width / window.width, source.height / window.height)
     inner = Pixels(rgb[core.slices], None if valid is None else valid[core.slices])
     return BlockResult([d.placed(*placing) for d in found.detections], inner, found.probability)
+
+
+def plan_searches(
+    searcher: "Searcher | BoxSearcher", raster: Raster, pixel_size_m: tuple[float, float] | None
+) -> list[Callable[[Raster], list[Detection]]]:
+    """Jobs that see a picture as training did: whole, or block by block. Their results go to `join_blocks`."""
+    if not isinstance(searcher, Searcher) and searcher.whole:
+        return [searcher.photo]
+
+    def search(block: Block, opened: Raster) -> list[Detection]:
+        return search_block(searcher, opened, block).detections
+
+    return [partial(search, block) for block in plan_blocks(raster, searcher.model, pixel_size_m)]

@@ -5,7 +5,6 @@ import math
 import cv2
 import numpy as np
 
-from lizardseg.errors import ConfigError
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.metrics.boxes import box_iou
 from lizardseg.models.detector_config import DetectorSection
@@ -53,11 +52,7 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, iou: float, floor: float) ->
 class BoxSearcher:
     """A detector's compiled network, shared by any number of threads. It gives detections down to `floor`."""
 
-    def __init__(
-        self, model: Detector, threshold: float | None = None, exhaustive: bool = False, floor: float | None = None
-    ) -> None:
-        if exhaustive:
-            raise ConfigError(f"{model.folder}: --exhaustive is for a model from `lizardseg train`, not for a detector")
+    def __init__(self, model: Detector, threshold: float | None = None, floor: float | None = None) -> None:
         self.model, self.section = model, DetectorSection(**model.config["detector"])
         self.threshold = model.threshold if threshold is None else threshold
         self.floor = min(floor or 1, NEAR_MISS * self.threshold)

@@ -1,9 +1,10 @@
 """Scoring a model against labels, through the same search that counts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ from lizardseg.labels.sets import labelled_set
 from lizardseg.metrics.boxes import Boxes, box_scores
 from lizardseg.metrics.matching import match
 from lizardseg.metrics.scores import Tally, object_scores, pool
-from lizardseg.models.folder import Model, load_model
-from lizardseg.predict.blocks import Block, join_blocks, make_searcher, plan_blocks, search_block
-from lizardseg.predict.detecting import AP_FLOOR, BoxSearcher
+from lizardseg.models.folder import Detector, Model, load_model
+from lizardseg.predict.blocks import join_blocks, make_searcher, plan_searches, working_size
+from lizardseg.predict.detecting import AP_FLOOR
 from lizardseg.predict.objects import Detection
 from lizardseg.predict.runtime import cores
 
@@ -124,25 +125,21 @@ def evaluate(
     model = load_model(model)
     labelled = labelled_set(labels, images, bands).images
     searcher = make_searcher(model, threshold, exhaustive, AP_FLOOR)
-    boxer = searcher if isinstance(searcher, BoxSearcher) else None
 
-    def plan(truth: LabelledImage) -> list[Block]:
+    def run(job: tuple[Path, Callable[[Raster], list[Detection]]]) -> list[Detection]:
+        with Raster(job[0], bands) as raster:
+            return job[1](raster)
+
+    plans = []
+    for truth in labelled:
         with Raster(truth.path, bands) as raster:
             check_size(truth, raster)
-            if boxer and boxer.whole:
-                return [Block(Window(0, 0, truth.width, truth.height), (truth.width, truth.height))]
-            return plan_blocks(raster, model, (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m)
-
-    def run(job: tuple[LabelledImage, Block]) -> list[Detection]:
-        with Raster(job[0].path, bands) as raster:
-            return boxer.photo(raster) if boxer and boxer.whole else search_block(searcher, raster, job[1]).detections
-
-    plans = [(truth, plan(truth)) for truth in labelled]
-    jobs, cases = [(truth, block) for truth, blocks in plans for block in blocks], []
+            pixel_size_m = (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m
+            length_px = model.length_px * truth.width / working_size(raster, pixel_size_m, model.gsd_m)[0]
+            plans.append((truth, length_px, plan_searches(searcher, raster, pixel_size_m)))
+    jobs = [(truth.path, search) for truth, _, searches in plans for search in searches]
     with ThreadPoolExecutor(cores()) as threads:
         found = iter(list(tqdm(threads.map(run, jobs), "evaluating", len(jobs), leave=False, disable=None)))
-    for truth, blocks in plans:
-        detections = join_blocks(model, [next(found) for _ in blocks])
-        cases.append(Case(truth, detections, model.length_px * truth.width / blocks[0].size[0]))
+    cases = [Case(truth, join_blocks(model, [next(found) for _ in own]), length) for truth, length, own in plans]
     scores = score_cases(cases, model.classes, searcher.threshold, border)
-    return scores | score_boxes(cases, model.classes, border) if boxer else scores
+    return scores | score_boxes(cases, model.classes, border) if isinstance(model, Detector) else scores

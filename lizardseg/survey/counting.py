@@ -12,7 +12,8 @@ from typing import Any
 from lizardseg.errors import ConfigError, ImageError, check_options
 from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
-from lizardseg.models.folder import Detector, Model, load_model
+from lizardseg.models.folder import Model, load_model
+from lizardseg.predict.blocks import check_search
 from lizardseg.survey.assembly import assemble
 from lizardseg.survey.block_task import Search
 from lizardseg.survey.boundary import read_boundary
@@ -58,8 +59,7 @@ def count(
     check_options(threshold, gsd_mm)
     check_cluster(workers, scheduler)
     model = load_model(model)
-    if isinstance(model, Detector) and (exhaustive or probability):
-        raise ConfigError(f"{model.folder}: a detector gives only boxes; leave out --exhaustive and --probability")
+    check_search(model, exhaustive, probability)
     model = changed(model, folder=model.folder.resolve())
     threshold = model.threshold if threshold is None else float(threshold)
     search = Search(model, model.fingerprint(), threshold, exhaustive, tuple(bands) if bands else None, probability)

@@ -19,7 +19,7 @@ from lizardseg.errors import ImageError, LizardsegError, check_options
 from lizardseg.files import PathLike, atomic, require_unused, write_json, write_table
 from lizardseg.imagery import Raster, write_picture
 from lizardseg.models.folder import Detector, load_model
-from lizardseg.predict.blocks import join_blocks, plan_blocks, search_block
+from lizardseg.predict.blocks import join_blocks, plan_searches
 from lizardseg.predict.detecting import BoxSearcher
 from lizardseg.predict.objects import Detection
 from lizardseg.predict.runtime import cores
@@ -140,13 +140,8 @@ class _Watcher:
     def _picture(self, path: Path, drawn: Path) -> Iterator[tuple[float | None, list[Detection]]]:
         searcher = self.searcher
         with Raster(path) as raster:
-            if searcher.whole:
-                found = self._sure(searcher.photo(raster))
-            else:
-                blocks = plan_blocks(raster, searcher.model, raster.pixel_size_m)
-                found = self._sure(
-                    join_blocks(searcher.model, [search_block(searcher, raster, b).detections for b in blocks])
-                )
+            parts = [search(raster) for search in plan_searches(searcher, raster, raster.pixel_size_m)]
+            found = self._sure(join_blocks(searcher.model, parts))
             if self.draw:
                 scale = min(DRAWN_PX / max(raster.width, raster.height), 1)
                 rgb = raster.read(size=(math.ceil(raster.width * scale), math.ceil(raster.height * scale))).rgb.copy()

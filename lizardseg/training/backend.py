@@ -1,16 +1,20 @@
-"""Starting Keras: quietly, repeatably and within a GPU memory cap."""
+"""Starting Keras, quietly, repeatably and within a GPU memory cap; and opening its files safely."""
 
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 
 from lizardseg.config import AnyConfig, load_config
-from lizardseg.errors import ConfigError
+from lizardseg.errors import ConfigError, ModelError
 from lizardseg.predict.runtime import cores, cpu_precisions
+
+if TYPE_CHECKING:
+    import keras
 
 
 @contextmanager
@@ -31,6 +35,16 @@ def start(config: AnyConfig) -> AnyConfig:
     """Import and set up Keras. Returns the config with `mixed_precision` decided."""
     pays = _set_up(config.gpu_memory_mb)
     return load_config(config, schema=type(config), mixed_precision=pays if config.mixed_precision is None else None)
+
+
+def load_keras(path: Path) -> "keras.Model":
+    """A stored network. No code in the file is run. Raises ModelError."""
+    import keras
+
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except Exception as error:  # a damaged archive fails in many ways
+        raise ModelError(f"{path}: cannot be loaded ({type(error).__name__}); copy the model folder again") from None
 
 
 def _set_up(gpu_memory_mb: int | None) -> bool:

@@ -29,6 +29,7 @@ from lizardseg.predict.detecting import AP_FLOOR, BoxSearcher
 from lizardseg.predict.evaluation import Case, score_boxes, score_cases
 from lizardseg.predict.runtime import cpu_precisions
 from lizardseg.predict.segmenting import load_segmenter
+from lizardseg.training.backend import load_keras
 from lizardseg.training.detector_data import Material, cut_out, prepare
 from lizardseg.training.figures import Sample
 from lizardseg.training.segmenter import (
@@ -207,7 +208,7 @@ def _starting_network(
 
     keras.utils.set_random_seed(config.seed)
     if parent:
-        network, fits = keras.saving.load_model(parent.folder / "detector.keras"), parent.classes == tuple(classes)
+        network, fits = load_keras(parent.folder / "detector.keras"), parent.classes == tuple(classes)
     elif stored:
         count = stored[1] or len(classes)
         network, fits = yolo.from_darknet(stored[0], count, config.detector), count == len(classes)

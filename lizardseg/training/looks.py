@@ -24,6 +24,7 @@ from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.models.unet import build_second_look, build_unet
 from lizardseg.predict.blending import cut
 from lizardseg.predict.objects import heat, logit, peaks
+from lizardseg.training.backend import load_keras
 from lizardseg.training.corpus import Corpus, Part
 from lizardseg.training.stages import Batch, Lesson, Outcome, planned_steps, train_stages
 
@@ -79,10 +80,7 @@ def build_networks(
 
 
 def _inherit(network: keras.Model, path: Path, same_classes: bool) -> None:
-    try:
-        parent = keras.saving.load_model(path, compile=False, safe_mode=True)
-    except Exception as error:  # a damaged archive fails in many ways
-        raise ModelError(f"{path}: cannot be loaded ({type(error).__name__}); copy the model folder again") from None
+    parent = load_keras(path)
     for name in sorted(network.output.keys() & parent.output.keys()) or [None]:
         new, old = (
             [] if name is None else [x for x in keras.Model(n.input, n.output[name]).layers if x.weights]
