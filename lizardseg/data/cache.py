@@ -3,7 +3,9 @@
 import hashlib
 import itertools
 import os
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from lizardseg.labels.bodies import bodies, check_size, extents
 
 LAYOUT = 1  # part of the key: raise it when the file's contents change
 MAX_CLASSES = 100
+KEPT_BYTES, IN_USE_S = 20e9, 24 * 3600
 # The values of a kind map. 0 is ground; OUTLINE + c and ELLIPSE + c are bodies of class c, true and assumed.
 OUTLINE, ELLIPSE, NEAR_ANIMAL, UNKNOWN, NODATA = 1, 1 + MAX_CLASSES, 253, 254, 255
 
@@ -74,9 +77,12 @@ class Cache:
             try:
                 self._file = h5py.File(self.path, locking=False, rdcc_nbytes=0)
             except OSError:  # absent, or damaged since it was built
+                _evict(home)
                 with atomic(self.path) as draft:
                     _build(draft, pieces, {i.path: i for i in originals}, classes, point_length_px, bands)
                 self._file = h5py.File(self.path, locking=False, rdcc_nbytes=0)
+        with suppress(PermissionError):  # another user built it
+            os.utime(self.path)
         self._numbers = {piece: number for number, piece in enumerate(pieces)}
         self._datasets = lru_cache(4096)(self._open)
 
@@ -96,6 +102,16 @@ class Cache:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _evict(home: Path) -> None:
+    """Keep the files that were opened last. One opened within a day stays too, as a run may be reading it."""
+    with suppress(OSError):  # another run is tidying, or the files are another user's
+        own = [(path.stat(), path) for path in home.glob("[0-9a-f]" * 32 + ".h5")]
+        own.sort(key=lambda pair: -pair[0].st_mtime)
+        for total, (stat, path) in zip(itertools.accumulate(stat.st_size for stat, _ in own), own, strict=True):
+            if total > KEPT_BYTES and time.time() - stat.st_mtime > IN_USE_S:
+                path.unlink()
 
 
 def _key(pieces: Sequence[Piece], parameters: tuple[object, ...]) -> str:

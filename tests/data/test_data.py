@@ -1,3 +1,5 @@
+import os
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -109,6 +111,19 @@ def test_the_cache_is_keyed_by_content_built_once_and_mended(tmp_path, monkeypat
     assert cached(replace(image, annotations=()), tmp_path)[0].path != path
     write_picture(image.path, np.ones((70, 90, 3), np.uint8))
     assert cached(image, tmp_path)[0].path != path
+
+
+def test_a_new_cache_file_evicts_the_longest_unused_and_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.setattr(caching, "KEPT_BYTES", 250)
+    days = {"0" * 32: 0, "1" * 32: 2, "2" * 32: 3, "3" * 32: 4, "my-data": 9}
+    (tmp_path / "cache").mkdir()
+    for name, age in days.items():
+        (path := tmp_path / "cache" / f"{name}.h5").write_bytes(bytes(100))
+        os.utime(path, (time.time() - age * 86400,) * 2)
+    new = cached(labelled(tmp_path), tmp_path)[0].key
+    assert {path.stem for path in (tmp_path / "cache").glob("*.h5")} == {new, "0" * 32, "1" * 32, "my-data"}
+    newer = cached(labelled(tmp_path, "box"), tmp_path)[0].key
+    assert {path.stem for path in (tmp_path / "cache").glob("*.h5")} == {newer, new, "0" * 32, "my-data"}
 
 
 def test_a_failed_build_leaves_no_cache(tmp_path):
