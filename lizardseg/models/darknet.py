@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lizardseg.config import MAX_FILE_BYTES
 from lizardseg.errors import ModelError
 from lizardseg.files import atomic
 from lizardseg.models.detector_config import DetectorSection
@@ -53,15 +54,21 @@ def cfg_text(classes: int, section: DetectorSection) -> str:
     )
 
 
+def _text(path: Path, errors: str = "strict") -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ModelError(f"{path}: over 1 MB, so not a Darknet .cfg or list of names")
+    return path.read_text("utf-8-sig", errors)
+
+
 def read_cfg(path: Path) -> dict[str, Any]:
     """What a YOLOv4-tiny .cfg chooses, as keys of the `detector` section. Raises ModelError for another network."""
-    text = re.sub(r"[#;].*", "", path.read_text("utf-8-sig", "replace")).lower()
+    text = re.sub(r"[#;].*", "", _text(path, "replace")).lower()
 
     def numbers(key: str) -> list[list[float]]:
-        lines = re.findall(rf"^\s*{key}\s*=(.*)", text, re.MULTILINE)
+        lines = re.findall(rf"^[ \t]*{key}\s*=(.*)", text, re.MULTILINE)
         return [[float(number) for number in line.replace(",", " ").split()] for line in lines]
 
-    kinds = re.findall(r"^\s*\[\s*(\w+)\s*\]", text, re.MULTILINE)[1:]
+    kinds = re.findall(r"^[ \t]*\[\s*(\w+)\s*\]", text, re.MULTILINE)[1:]
     if kinds != [kind for kind, _ in layers(1, DetectorSection())] or "mish" in text:
         raise ModelError(f"{path}: not the .cfg of a YOLOv4-tiny with two heads, the only Darknet network that is read")
     try:
@@ -77,7 +84,7 @@ def read_cfg(path: Path) -> dict[str, Any]:
 
 def read_names(path: Path) -> list[str]:
     try:
-        return [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+        return [line.strip() for line in _text(path).splitlines() if line.strip()]
     except UnicodeDecodeError:
         raise ModelError(f"{path}: not UTF-8 text; save it as UTF-8, with one class name a line") from None
 

@@ -136,3 +136,10 @@ def test_ciou_of_known_boxes():
     shape = 4 / math.pi**2 * (math.atan(2) - math.pi / 4) ** 2
     assert np.asarray(iou) == pytest.approx([1, 1 / 3, 1 / 2])
     assert np.asarray(complete) == pytest.approx([1, 1 / 3 - 1 / 13, 1 / 2 - shape**2 / (0.5 + shape)], abs=1e-5)
+
+
+@pytest.mark.parametrize("read", [darknet.read_cfg, darknet.read_names])
+def test_a_large_file_given_for_a_cfg_or_names_is_refused(tmp_path, read):
+    (tmp_path / "a").write_bytes(b"\n" * 2_000_000)
+    with pytest.raises(ModelError, match="over 1 MB"):
+        read(tmp_path / "a")
