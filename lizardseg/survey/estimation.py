@@ -42,20 +42,22 @@ def estimate(results: Results | PathLike, label: str | None = None) -> Estimate 
 
 
 def estimate_from(ledger: Ledger, label: str | None = None) -> Estimate | None:
-    if label is not None and label not in ledger.classes:
-        raise ConfigError(f"{ledger.results.folder}: has no class {label!r}; choose from {', '.join(ledger.classes)}")
+    if label is not None and label not in ledger.found.classes:
+        raise ConfigError(
+            f"{ledger.results.folder}: has no class {label!r}; choose from {', '.join(ledger.found.classes)}"
+        )
     if not ledger.entries:
         return None
-    wanted = np.ones(len(ledger.labels), bool) if label is None else ledger.labels == ledger.classes.index(label)
+    wanted = np.ones(len(ledger.labels), bool) if label is None else ledger.labels == ledger.found.classes.index(label)
     sure, unsure, rejected, unreviewed = (wanted & (ledger.verdicts == v) for v in (CONFIRMED, UNSURE, REJECTED, OPEN))
     left, drawn, *rest = (
-        np.bincount(ledger.strata[chosen], minlength=len(ledger.classes) * sampling.SCORE_BANDS)
+        np.bincount(ledger.found.strata[chosen], minlength=len(ledger.found.classes) * sampling.SCORE_BANDS)
         for chosen in (
             ledger.verdicts == OPEN,
             ledger.drawn,
             ledger.drawn & sure,
             ledger.drawn & (sure | unsure),
-            unreviewed & ledger.counted,
+            unreviewed & ledger.found.counted,
         )
     )
     candidates = sampling.unseen_candidates(left, drawn, *rest)
@@ -127,10 +129,12 @@ def reviewed_animals(results: Results) -> list[Candidate]:
 
 def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
     """`reviewed_animals`, each with what the review said: confirmed, unsure, unchecked, or added by a click."""
-    kept, animals = (ledger.verdicts == CONFIRMED) | (ledger.counted & (ledger.verdicts != REJECTED)), []
+    kept, animals = (ledger.verdicts == CONFIRMED) | (ledger.found.counted & (ledger.verdicts != REJECTED)), []
     for i in np.flatnonzero(kept).tolist():
         found = ledger.results.candidates[i]
-        found = replace(found, label=ledger.classes[ledger.labels[i]], counted=True) if i in ledger.marks else found
+        found = (
+            replace(found, label=ledger.found.classes[ledger.labels[i]], counted=True) if i in ledger.marks else found
+        )
         animals.append((found, VERDICTS[ledger.verdicts[i]] or "unchecked"))
     return animals + [
         (_as_candidate(ledger, mark), "added" if mark.origin == "click" else "confirmed")

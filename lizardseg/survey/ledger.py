@@ -4,8 +4,6 @@ A decision is part of a random sample only under the draw that brought it up. Wh
 draw from, the decision still stands for its own place, and the rest is sampled afresh.
 """
 
-import hashlib
-import json
 import logging
 from collections import defaultdict
 from functools import cached_property
@@ -17,8 +15,9 @@ import shapely
 
 from lizardseg.labels.decisions import Box, Decisions, Mark, Search, Source, Spot, Verdict
 from lizardseg.survey import sampling
-from lizardseg.survey.plots import Plots, body_length_px
-from lizardseg.survey.results import Candidate, Results
+from lizardseg.survey.candidate_table import CandidateTable, digest
+from lizardseg.survey.plots import Plots
+from lizardseg.survey.results import Results
 
 log = logging.getLogger(__name__)
 
@@ -26,22 +25,10 @@ VERDICTS = ("", "confirmed", "rejected", "unsure")
 OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
 
 
-def _digest(*parts: object) -> str:
-    raw = (
-        part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part, sort_keys=True).encode() for part in parts
-    )
-    return hashlib.sha256(b"".join(raw)).hexdigest()[:16]
-
-
-def spot_of(found: Candidate) -> Spot:
-    box = (found.xmin_px, found.ymin_px, found.xmax_px, found.ymax_px)
-    return Spot._make((*map(float, (found.x_px, found.y_px, *box, found.score)), found.label))
-
-
 class Ledger:
     """One thread at a time. Inputs, candidates and plots are referred to by number.
 
-    Per candidate: `verdicts` (OPEN, ...), `labels` (into `classes`, corrected), `strata`, `drawn` (in the sample).
+    Per candidate: `verdicts` (OPEN, ...), `labels` (into `found.classes`, corrected), `drawn` (in the sample).
     `extras`: marks that are on no candidate. `searches`: by plot. `leftovers`: (input, spot) that searched plots left
     to the candidates' review, but which this count does not have; they are asked first.
     """
@@ -56,26 +43,8 @@ class Ledger:
         marks = [entry for entry in self.entries if isinstance(entry, Mark)]
         searches = [entry for entry in self.entries if isinstance(entry, Search)]
 
-        found = results.candidates
-        named = {item.image: number for number, item in enumerate(results.inputs)}
-        self.classes = list(
-            dict.fromkeys([*results.classes, *(c.label for c in found), *(m.spot.label for m in marks)])
-        )
-        self.inputs = np.array([named[c.image] for c in found], int)
-        table = np.array([(c.x_px, c.y_px, c.score, c.counted, c.lon, c.lat) for c in found], float).reshape(-1, 6)
-        self.xy, self.scores, self.counted, self.lonlat = table[:, :2], table[:, 2], table[:, 3] > 0, table[:, 4:]
-        self.predicted = np.array([self.classes.index(c.label) for c in found], int)
-        self.strata = sampling.strata(self.scores, self.predicted)
-        # Workers may list the same candidates in another order.
-        names = np.unique([item.image for item in results.inputs], return_inverse=True)[1][self.inputs]
-        order = np.lexsort((*self.xy.T, names))
-        self.members = _groups(self.inputs, order, len(results.inputs))
-        self._in_stratum = _groups(self.strata, order, len(self.classes) * sampling.SCORE_BANDS)
-        model = {name: value for name, value in results.model.items() if name not in ("name", "path", "threshold")}
-        self._draws = [_digest(model, names[own], self.xy[own].round()) for own in self._in_stratum]
-        self.count = _digest(self._draws)
-
-        self.verdicts, self.labels = np.zeros(len(found), int), self.predicted.copy()
+        self.found = found = CandidateTable(results, [mark.spot.label for mark in marks])
+        self.verdicts, self.labels = np.zeros(len(found), int), found.predicted.copy()
         self.drawn = np.zeros(len(found), bool)
         self.marks: dict[int, Mark] = {}
         self.extras: list[Mark] = []
@@ -87,11 +56,11 @@ class Ledger:
             for item in results.inputs
         ]
         # A new model may have been trained on the searched plots, and would miss less there than anywhere else.
-        self.plot_draw = _digest(model, grounds, self.plots.grids, len(self.plots))
+        self.plot_draw = digest(found.model, grounds, self.plots.grids, len(self.plots))
         rates = self.store.design(self.plot_draw)
         if rates is None:
-            values = self.scores**2
-            nearby = self.plots.nearby(self.members, self.xy, values)
+            values = found.scores**2
+            nearby = self.plots.nearby(found.members, found.xy, values)
             rates = sampling.plot_rates(nearby, values).astype("<f4").tobytes()
         self.rates = np.frombuffer(rates, "<f4").astype(float)
         self.searches: dict[int, Search] = {}
@@ -120,29 +89,15 @@ class Ledger:
                     numbers[old] = number
         return numbers
 
-    def _pair(self, number: int, spots: list[Spot], own: np.ndarray) -> dict[int, int]:
-        """Spots to the candidates `own` of an input, one to one, closest first, within half a body length."""
-        typical = body_length_px(self.results, self.results.inputs[number])
-        reach = np.array([max(typical, spot.length) / 2 for spot in spots])
-        places = np.array([spot[:2] for spot in spots]).reshape(-1, 2)
-        left, right = shapely.STRtree(shapely.points(self.xy[own])).query(shapely.points(places), "dwithin", reach)
-        pairs: dict[int, int] = {}
-        taken = set()
-        for at in np.argsort(np.hypot(*(places[left] - self.xy[own[right]]).T), kind="stable"):
-            if left[at] not in pairs and right[at] not in taken:
-                pairs[int(left[at])] = int(own[right[at]])
-                taken.add(right[at])
-        return pairs
-
     def _lay_marks(self, marks: list[Mark]) -> None:
         by_input = defaultdict(list)
         for mark in marks:
-            if mark.origin != "candidate" and mark.count == self.count:
+            if mark.origin != "candidate" and mark.count == self.found.count:
                 self.extras.append(mark)  # The person saw these very candidates, and this is none of them.
             else:
                 by_input[self.numbers[mark.source]].append(mark)
         for number, own in by_input.items():
-            pairs = self._pair(number, [mark.spot for mark in own], self.members[number])
+            pairs = self.found.pair(number, [mark.spot for mark in own], self.found.members[number])
             for at, mark in enumerate(own):
                 if at in pairs:
                     self._set(pairs[at], mark)
@@ -150,13 +105,16 @@ class Ledger:
                     self.extras.append(mark)
         ended = set()
         for index, mark in sorted(self.marks.items(), key=lambda pair: -pair[1].id):
-            if mark.draw != self._draws[self.strata[index]]:
-                ended.add(self.strata[index])
-            self.drawn[index] = self.strata[index] not in ended
+            if mark.draw != self.found.draws[self.found.strata[index]]:
+                ended.add(self.found.strata[index])
+            self.drawn[index] = self.found.strata[index] not in ended
 
     def _set(self, index: int, mark: Mark) -> None:
         self.marks[index] = mark
-        self.verdicts[index], self.labels[index] = VERDICTS.index(mark.verdict), self.classes.index(mark.spot.label)
+        self.verdicts[index], self.labels[index] = (
+            VERDICTS.index(mark.verdict),
+            self.found.classes.index(mark.spot.label),
+        )
 
     def _lay_searches(self, searches: list[Search]) -> None:
         for search in searches:
@@ -170,13 +128,13 @@ class Ledger:
         left = []
         marked = {(self.numbers[entry.source], entry.spot[:2]) for entry in self.entries if isinstance(entry, Mark)}
         for plot, search in self.searches.items():
-            if search.count != self.count:
+            if search.count != self.found.count:
                 number, ground = self.numbers[search.source], self.plots.ground(plot)
                 spots = [
                     s for s in search.pending if (number, s[:2]) not in marked and shapely.intersects_xy(ground, *s[:2])
                 ]
-                found = self._pair(number, spots, self.within(number, search.window, 2))
-                left += [(number, spot) for at, spot in enumerate(spots) if at not in found]
+                paired = self.found.pair(number, spots, self.found.within(number, search.window, 2))
+                left += [(number, spot) for at, spot in enumerate(spots) if at not in paired]
         return left
 
     def drawn_plots(self) -> list[int]:
@@ -184,35 +142,10 @@ class Ledger:
         newest = sorted(self.searches, key=lambda plot: -self.searches[plot].id)
         return list(takewhile(lambda plot: self.searches[plot].draw == self.plot_draw, newest))
 
-    def within(self, number: int, box: Box, margin_lengths: float) -> np.ndarray:
-        """An input's candidates whose centres are in or near a box."""
-        own, margin = self.members[number], margin_lengths * body_length_px(self.results, self.results.inputs[number])
-        return own[
-            ((self.xy[own] >= np.subtract(box[:2], margin)) & (self.xy[own] <= np.add(box[2:], margin))).all(axis=1)
-        ]
-
-    def elsewhere(self, number: int, box: Box) -> list[tuple[int, Spot]]:
-        """Candidates of overlapping inputs that can be seen in a box of this one, and where."""
-        item = self.results.inputs[number]
-        if item.georef is None:
-            return []
-        corners = item.georef.to_ground(shapely.get_coordinates(shapely.box(*box)))
-        inside = ((self.lonlat >= corners.min(axis=0)) & (self.lonlat <= corners.max(axis=0))).all(axis=1)
-        near = np.flatnonzero(inside & (self.inputs != number))
-        places = item.georef.to_pixels(self.lonlat[near]).tolist()
-        return [
-            (int(i), self.spot_at(number, x, y, self.classes[self.labels[i]]))
-            for i, (x, y) in zip(near, places, strict=True)
-        ]
-
-    def spot_at(self, number: int, x: float, y: float, label: str) -> Spot:
-        half = body_length_px(self.results, self.results.inputs[number]) / 2
-        return Spot(x, y, x - half, y - half, x + half, y + half, 0.0, label)
-
     @cached_property
     def _order(self) -> np.ndarray:
-        turns = np.full(len(self.xy), np.inf)
-        for draw, own in zip(self._draws, self._in_stratum, strict=True):
+        turns = np.full(len(self.found), np.inf)
+        for draw, own in zip(self.found.draws, self.found.in_stratum, strict=True):
             rng = np.random.default_rng(int(draw, 16))
             shuffled = rng.permutation(own)
             shuffled = shuffled[self.drawn[shuffled] | (self.verdicts[shuffled] == OPEN)]
@@ -229,22 +162,21 @@ class Ledger:
 
     def candidate(self, index: int) -> tuple[int, Spot]:
         """The input number and spot of something to decide. Leftovers are numbered on from the last candidate."""
-        if index >= len(self.xy):
-            return self._asked_first[index - len(self.xy)]
-        return int(self.inputs[index]), spot_of(self.results.candidates[index])
+        if index >= len(self.found):
+            return self._asked_first[index - len(self.found)]
+        return int(self.found.inputs[index]), self.found.spot(index)
 
     def next_candidates(self, many: int) -> list[int]:
-        first = [len(self.xy) + self._asked_first.index(leftover) for leftover in self.leftovers[:many]]
+        first = [len(self.found) + self._asked_first.index(leftover) for leftover in self.leftovers[:many]]
         return [*first, *self._order[self.verdicts[self._order] == OPEN][: many - len(first)].tolist()]
 
     def next_plots(self, many: int) -> list[int]:
-        return [plot for plot in self._plot_order[: len(self.searches) + many].tolist() if plot not in self.searches][
-            :many
-        ]
+        ahead = self._plot_order[: len(self.searches) + many].tolist()
+        return [plot for plot in ahead if plot not in self.searches][:many]
 
     def _pending(self, number: int, box: Box, but: int = -1) -> tuple[Spot, ...]:
-        near = self.within(number, box, 0.5)
-        return tuple(spot_of(self.results.candidates[i]) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
+        near = self.found.within(number, box, 0.5)
+        return tuple(self.found.spot(i) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
 
     def _add_mark(self, number: int, mark: Mark) -> Mark:
         self.entries.append(mark := self.store.add(mark))
@@ -255,11 +187,11 @@ class Ledger:
         """Decide the next candidate, optionally correcting its class. Skipping one would bias the sample."""
         index = self.next_candidates(1)[0]
         number, spot = self.candidate(index)
-        leftover = index >= len(self.xy)
+        leftover = index >= len(self.found)
         mark = Mark(
             source=self.source(number),
-            count=self.count,
-            draw="" if leftover else self._draws[self.strata[index]],
+            count=self.found.count,
+            draw="" if leftover else self.found.draws[self.found.strata[index]],
             pending=self._pending(number, spot.surround(), but=index),
             spot=spot._replace(label=label or spot.label),
             verdict=verdict,
@@ -276,11 +208,11 @@ class Ledger:
     def click(self, x: float, y: float, label: str) -> None:
         """Add a missed animal to the next plot."""
         number = self.plots.place(self.next_plots(1)[0])[0]
-        spot = self.spot_at(number, x, y, label)
+        spot = self.found.spot_at(number, x, y, label)
         pending = self._pending(number, spot.surround())
         mark = Mark(
             source=self.source(number),
-            count=self.count,
+            count=self.found.count,
             pending=pending,
             spot=spot,
             verdict="confirmed",
@@ -295,13 +227,15 @@ class Ledger:
         self.store.fix_design(self.plot_draw, self.rates.astype("<f4").tobytes())
         search = Search(
             source=self.source(number),
-            count=self.count,
+            count=self.found.count,
             draw=self.plot_draw,
             pending=self._pending(number, window),
             window=window,
             grid=self.plots.grids[number],
             ground=self.plots.ground(plot).wkb_hex,
-            elsewhere=tuple(spot.box for i, spot in self.elsewhere(number, window) if self.verdicts[i] != REJECTED),
+            elsewhere=tuple(
+                spot.box for i, spot in self.found.elsewhere(number, window) if self.verdicts[i] != REJECTED
+            ),
         )
         self.searches[plot] = self.store.add(search)
         self.entries.append(self.searches[plot])
@@ -311,7 +245,7 @@ class Ledger:
         """What an undo would take back: the newest entry of one mode, if it was made on this count."""
         mine = (e for e in reversed(self.entries) if (isinstance(e, Search) or e.origin == "click") == in_plots)
         entry = next(mine, None)
-        return entry if entry and entry.count == self.count else None
+        return entry if entry and entry.count == self.found.count else None
 
     def take_back(self, entry: Mark | Search) -> None:
         self.store.remove(entry)
@@ -326,10 +260,4 @@ class Ledger:
         else:
             index = next(index for index, mark in self.marks.items() if mark is entry)
             del self.marks[index]
-            self.verdicts[index], self.labels[index], self.drawn[index] = OPEN, self.predicted[index], False
-
-
-def _groups(keys: np.ndarray, order: np.ndarray, size: int) -> list[np.ndarray]:
-    """For each key from 0 up to `size`, the indices that have it, in the given order."""
-    ends = np.bincount(keys, minlength=size).cumsum()
-    return np.split(order[np.argsort(keys[order], kind="stable")], ends)[:size]
+            self.verdicts[index], self.labels[index], self.drawn[index] = OPEN, self.found.predicted[index], False

@@ -28,10 +28,10 @@ def _state(ledger: Ledger) -> dict[str, Any]:
     estimate = estimate_from(ledger)
     return {
         "classes": ledger.results.classes,
-        "detections": int(ledger.counted.sum()),
+        "detections": int(ledger.found.counted.sum()),
         "estimate": estimate and asdict(estimate),
         "progress": {
-            "candidates": [len(ledger.marks), len(ledger.xy) + len(ledger.leftovers)],
+            "candidates": [len(ledger.marks), len(ledger.found) + len(ledger.leftovers)],
             "plots": [len(ledger.searches), len(ledger.plots)],
         },
         "undo": {"candidates": bool(ledger.latest(in_plots=False)), "plots": bool(ledger.latest(in_plots=True))},

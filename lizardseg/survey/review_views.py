@@ -12,19 +12,14 @@ from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.labels.decisions import Spot
 from lizardseg.survey.gallery import open_input
 from lizardseg.survey.ledger import CONFIRMED, REJECTED, Ledger
-from lizardseg.survey.plots import body_length_px
 from lizardseg.survey.results import Input, Results
 
 SURROUNDINGS_LENGTHS = 12
 LARGEST_PICTURE_PX = 2000
 
 
-def _length_px(ledger: Ledger, number: int) -> float:
-    return body_length_px(ledger.results, ledger.results.inputs[number])
-
-
 def _span_px(ledger: Ledger, number: int, spot: Spot) -> float:
-    return max(_length_px(ledger, number), spot.length)
+    return max(ledger.found.lengths_px[number], spot.length)
 
 
 def candidate_window(ledger: Ledger, index: int) -> tuple[Input, Window]:
@@ -38,7 +33,7 @@ def plot_window(ledger: Ledger, plot: int) -> tuple[Input, Window]:
     """With a margin, so that an animal on the plot's edge is seen whole."""
     number, window = ledger.plots.place(plot)
     item = ledger.results.inputs[number]
-    return item, window.grown(math.ceil(_length_px(ledger, number) * 0.75)).clipped(item.width_px, item.height_px)
+    return item, window.grown(math.ceil(ledger.found.lengths_px[number] * 0.75)).clipped(item.width_px, item.height_px)
 
 
 def picture(results: Results, item: Input, window: Window) -> bytes:
@@ -67,8 +62,8 @@ def candidate_view(ledger: Ledger, index: int) -> dict[str, Any]:
     """`rivals` are close by, and count first: better-scoring candidates, and animals that are no candidate."""
     number, spot = ledger.candidate(index)
     item, window = candidate_window(ledger, index)
-    near = ledger.within(number, spot.box, 0.5)
-    rivals = near[(ledger.scores[near] > spot.score) & (ledger.verdicts[near] != REJECTED)]
+    near = ledger.found.within(number, spot.box, 0.5)
+    rivals = near[(ledger.found.scores[near] > spot.score) & (ledger.verdicts[near] != REJECTED)]
     known = [m.spot[:2] for m in ledger.extras if m.verdict == "confirmed" and ledger.numbers[m.source] == number]
     return {
         "id": index,
@@ -76,7 +71,7 @@ def candidate_view(ledger: Ledger, index: int) -> dict[str, Any]:
         "window": window,
         "span": _span_px(ledger, number, spot),
         "surroundings": SURROUNDINGS_LENGTHS,
-        "rivals": ledger.xy[rivals].tolist() + [xy for xy in known if math.dist(xy, spot[:2]) < spot.length],
+        "rivals": ledger.found.xy[rivals].tolist() + [xy for xy in known if math.dist(xy, spot[:2]) < spot.length],
         "counted": spot.score >= ledger.results.threshold,
         **spot._asdict(),
     }
@@ -86,8 +81,8 @@ def plot_view(ledger: Ledger, plot: int) -> dict[str, Any]:
     """`rings` outline its ground. `found` are (x, y, confirmed) of what is accounted for, and must not be clicked."""
     item, window = plot_window(ledger, plot)
     number = ledger.plots.place(plot)[0]
-    shown = [(i, ledger.xy[i].tolist()) for i in ledger.within(number, window, 0)]
-    shown += [(i, spot[:2]) for i, spot in ledger.elsewhere(number, window)]
+    shown = [(i, ledger.found.xy[i].tolist()) for i in ledger.found.within(number, window, 0)]
+    shown += [(i, spot[:2]) for i, spot in ledger.found.elsewhere(number, window)]
     found = [(*xy, bool(ledger.verdicts[i] == CONFIRMED)) for i, xy in shown if ledger.verdicts[i] != REJECTED]
     clicks = []
     for mark in ledger.extras:
@@ -103,7 +98,7 @@ def plot_view(ledger: Ledger, plot: int) -> dict[str, Any]:
         "id": plot,
         "image": item.image,
         "window": window,
-        "span": _length_px(ledger, number),
+        "span": ledger.found.lengths_px[number],
         "rings": [np.round(shapely.get_coordinates(ring), 1).tolist() for ring in rings],
         "found": found,
         "clicks": clicks,

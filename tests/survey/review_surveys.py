@@ -57,7 +57,7 @@ def search(results, animals, many=math.inf):
     ledger = Ledger(results)
     while many > 0 and (ahead := ledger.next_plots(1)):
         for x, y in animals:
-            if ledger.plots.at(0, x, y) == ahead[0] and all(math.dist((x, y), xy) >= 8 for xy in ledger.xy):
+            if ledger.plots.at(0, x, y) == ahead[0] and all(math.dist((x, y), xy) >= 8 for xy in ledger.found.xy):
                 ledger.click(x, y, results.classes[0])
         ledger.finish_plot()
         many -= 1
