@@ -75,6 +75,6 @@ def _outcome(results: "Results") -> str:
         rate = effort.megapixels / effort.seconds
         rows["Speed"] = f"{effort.megapixels:,.1f} megapixels in {effort.seconds:,.1f} s, {rate:,.1f} a second"
     if is_reviewed(results.folder):
-        rows["Review"] = "its decisions are kept; the estimate is in the report"
+        rows["Review"] = "its decisions are kept; the report uses those made on these images"
     rows["Results"] = f"{results.folder} (report.html, detections.csv, detections.gpkg, summary.json)"
     return "\n".join(f"{name + ':':12}{text}" for name, text in rows.items())

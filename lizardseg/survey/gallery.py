@@ -15,7 +15,8 @@ from lizardseg.errors import ImageError
 from lizardseg.files import write_json
 from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.survey.grouping import grouped
-from lizardseg.survey.results import Candidate, Input, Results
+from lizardseg.survey.results import Candidate, Results
+from lizardseg.survey.sources import open_input
 
 Crops = Mapping[tuple[str, float, float], bytes]
 
@@ -26,15 +27,6 @@ GALLERY_SIZE = 24
 def crop_side_px(xmin: float, ymin: float, xmax: float, ymax: float) -> int:
     """The side, in input pixels, of the square that shows an animal with this box and some ground around it."""
     return max(2 * math.ceil(max(xmax - xmin, ymax - ymin)), 48)
-
-
-def open_input(results: Results, item: Input) -> Raster:
-    """Raises ImageError if the file has gone, or is plainly not the one that was counted."""
-    raster = Raster(item.path, bands=results.settings.get("bands"))
-    if (raster.width, raster.height) != (item.width_px, item.height_px):
-        raster.close()
-        raise ImageError(f"{item.path}: has changed size since it was counted; run `lizardseg count` again")
-    return raster
 
 
 def choose_gallery(

@@ -8,21 +8,23 @@ import logging
 from collections import defaultdict
 from functools import cached_property
 from itertools import takewhile
-from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import shapely
 
-from lizardseg.labels.decisions import Box, Decisions, Mark, Search, Source, Spot, Verdict
+from lizardseg.labels.decisions import FILE_NAME, Box, Decisions, Mark, Search, Spot, Verdict
 from lizardseg.survey import sampling
 from lizardseg.survey.candidate_table import CandidateTable, digest
 from lizardseg.survey.plots import Plots
 from lizardseg.survey.results import Results
+from lizardseg.survey.sources import locate, source_of
 
 log = logging.getLogger(__name__)
 
 VERDICTS = ("", "confirmed", "rejected", "unsure")
 OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
+_E = TypeVar("_E", Mark, Search)
 
 
 class Ledger:
@@ -35,15 +37,18 @@ class Ledger:
 
     def __init__(self, results: Results) -> None:
         self.results, self.store = results, Decisions(results.folder)
-        stored = self.store.read()
-        self.numbers = self._locate({entry.source for entry in stored})
+        stored, found = self.store.read(), CandidateTable(results)
+        self.numbers = locate(results.inputs, stored, found.count if len(found) else None)
         self.entries = [entry for entry in stored if entry.source in self.numbers]
         if lost := len(stored) - len(self.entries):
-            log.warning("%s: %d decisions are on images that changed or are not in this count", self.store.path, lost)
+            name = f"{results.folder.resolve().name}/{FILE_NAME}"  # During a count, the folder is a hidden stand-in.
+            log.warning("%s: %d decisions are on images that changed or are not in this count", name, lost)
         marks = [entry for entry in self.entries if isinstance(entry, Mark)]
         searches = [entry for entry in self.entries if isinstance(entry, Search)]
 
-        self.found = found = CandidateTable(results, [mark.spot.label for mark in marks])
+        if other_classes := [mark.spot.label for mark in marks if mark.spot.label not in found.classes]:
+            found = CandidateTable(results, other_classes)
+        self.found = found
         self.verdicts, self.labels = np.zeros(len(found), int), found.predicted.copy()
         self.drawn = np.zeros(len(found), bool)
         self.marks: dict[int, Mark] = {}
@@ -66,28 +71,6 @@ class Ledger:
         self.searches: dict[int, Search] = {}
         self._lay_searches(searches)
         self.leftovers = self._leftovers()
-
-    def source(self, number: int) -> Source:
-        """An input as it is stored. Its size is -1 while the file is away."""
-        item = self.results.inputs[number]
-        path = Path(item.path).absolute()
-        return Source(
-            item.image, str(path), item.width_px, item.height_px, path.stat().st_size if path.is_file() else -1
-        )
-
-    def _locate(self, sources: set[Source]) -> dict[Source, int]:
-        """The input that each stored image is, also after it was moved or the count was given another root folder."""
-        by_file = defaultdict(list)
-        for number, item in enumerate(self.results.inputs):
-            by_file[Path(item.path).name].append(number)
-        numbers = {}
-        for old in sources:
-            for number in by_file[Path(old.path).name]:
-                new = self.source(number)
-                same = new.path == old.path or (new.name == old.name and not Path(old.path).exists())
-                if same and (new.width, new.height) == (old.width, old.height) and new.size in (old.size, -1):
-                    numbers[old] = number
-        return numbers
 
     def _lay_marks(self, marks: list[Mark]) -> None:
         by_input = defaultdict(list)
@@ -178,26 +161,27 @@ class Ledger:
         near = self.found.within(number, box, 0.5)
         return tuple(self.found.spot(i) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
 
-    def _add_mark(self, number: int, mark: Mark) -> Mark:
-        self.entries.append(mark := self.store.add(mark))
-        self.numbers[mark.source] = number
-        return mark
+    def _add(self, number: int, kind: type[_E], **fields: Any) -> _E:
+        """Store an entry about an input."""
+        entry = self.store.add(kind(source=source_of(self.results.inputs[number]), count=self.found.count, **fields))
+        self.entries.append(entry)
+        self.numbers[entry.source] = number
+        return entry
 
     def decide(self, verdict: Verdict, label: str | None = None) -> None:
         """Decide the next candidate, optionally correcting its class. Skipping one would bias the sample."""
         index = self.next_candidates(1)[0]
         number, spot = self.candidate(index)
         leftover = index >= len(self.found)
-        mark = Mark(
-            source=self.source(number),
-            count=self.found.count,
+        mark = self._add(
+            number,
+            Mark,
             draw="" if leftover else self.found.draws[self.found.strata[index]],
             pending=self._pending(number, spot.surround(), but=index),
             spot=spot._replace(label=label or spot.label),
             verdict=verdict,
             origin="leftover" if leftover else "candidate",
         )
-        mark = self._add_mark(number, mark)
         if leftover:
             self.extras.append(mark)
             del self.leftovers[0]
@@ -210,24 +194,16 @@ class Ledger:
         number = self.plots.place(self.next_plots(1)[0])[0]
         spot = self.found.spot_at(number, x, y, label)
         pending = self._pending(number, spot.surround())
-        mark = Mark(
-            source=self.source(number),
-            count=self.found.count,
-            pending=pending,
-            spot=spot,
-            verdict="confirmed",
-            origin="click",
-        )
-        self.extras.append(self._add_mark(number, mark))
+        self.extras.append(self._add(number, Mark, pending=pending, spot=spot, verdict="confirmed", origin="click"))
 
     def finish_plot(self) -> None:
         """Record that the next plot has been searched."""
         plot = self.next_plots(1)[0]
         number, window = self.plots.place(plot)
         self.store.fix_design(self.plot_draw, self.rates.astype("<f4").tobytes())
-        search = Search(
-            source=self.source(number),
-            count=self.found.count,
+        self.searches[plot] = self._add(
+            number,
+            Search,
             draw=self.plot_draw,
             pending=self._pending(number, window),
             window=window,
@@ -237,9 +213,6 @@ class Ledger:
                 spot.box for i, spot in self.found.elsewhere(number, window) if self.verdicts[i] != REJECTED
             ),
         )
-        self.searches[plot] = self.store.add(search)
-        self.entries.append(self.searches[plot])
-        self.numbers[search.source] = number
 
     def latest(self, in_plots: bool) -> Mark | Search | None:
         """What an undo would take back: the newest entry of one mode, if it was made on this count."""

@@ -11,9 +11,9 @@ from tqdm import tqdm
 
 from lizardseg.errors import ImageError
 from lizardseg.imagery import Raster, Window, write_picture
-from lizardseg.survey.gallery import open_input
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Candidate, Results, file_stems
+from lizardseg.survey.sources import open_input
 
 log = logging.getLogger(__name__)
 

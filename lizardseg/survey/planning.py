@@ -99,6 +99,7 @@ def _plan(item: Input, search: Search, gsd_m: float | None, area: "Boundary | No
         resampled=blocks[0].size != size,
         placement=placement,
         georef=georef,
+        file_bytes=path.stat().st_size,
     )
     features = placement == "frame"
     if area and not georef:

@@ -21,7 +21,7 @@ from lizardseg.survey.grouping import grouped
 from lizardseg.survey.habitat_use import OUTSIDE, HabitatTable, HabitatUse, habitat_table
 from lizardseg.survey.habitats import Habitats, chosen_habitats, load_habitats, save_habitats
 from lizardseg.survey.overlays import write_overlays
-from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, summarise
+from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, summarise, table_row
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def _review(results: Results) -> tuple[list[Candidate], set[Candidate], dict[str
 
     ledger = Ledger(results)
     animals = animals_from(ledger)
-    rows = [[*(getattr(animal, name) for name in COLUMNS.values()), said] for animal, said in animals]
+    rows = [[*table_row(animal), said] for animal, said in animals]
     write_table(results.folder / "reviewed-animals.csv", [*COLUMNS, "review"], rows)
     labels = (None, *results.classes) if len(results.classes) > 1 else (None,)
     estimates = {label: estimate_from(ledger, label) for label in labels}

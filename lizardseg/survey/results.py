@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
+from operator import attrgetter
 from pathlib import Path, PurePath
 from typing import Any, Literal
 
@@ -49,6 +50,7 @@ class Input:
     inputs overlap, not given to another. So the inputs' shapes cover the survey once, and their areas add up.
     `placement`: how it was put on the ground: by its own georeferencing, as a raw frame, or not at all.
     `preview`, `probability`: a small picture of all of it and any probability map, relative to the results folder.
+    `file_bytes`: the file's size when it was counted, if recorded, which tells it from another flight's.
     """
 
     image: str
@@ -64,6 +66,7 @@ class Input:
     preview: str | None = None
     error: str | None = None
     probability: str | None = None
+    file_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +117,10 @@ class Results:
 COLUMNS = {"class" if f.name == "label" else f.name: f.name for f in fields(Candidate) if f.name != "counted"}
 
 
+def table_row(found: Candidate) -> list[Any]:
+    return [getattr(found, name) for name in COLUMNS.values()]
+
+
 def _density(count: int, area_ha: float | None) -> float | None:
     return count / area_ha if area_ha else None
 
@@ -137,17 +144,24 @@ def file_stems(inputs: Sequence[Input]) -> list[str]:
 
 def save_results(results: Results) -> None:
     """Write detections.csv, survey.json and, last, summary.json."""
+    rows = [table_row(found) for found in results.detections]
+    write_table(results.folder / "detections.csv", list(COLUMNS), rows)
+    save_survey(results)
+
+
+def save_survey(results: Results) -> None:
+    """Write survey.json, then summary.json."""
     names = [column.name for column in fields(Candidate)]
-    table = [[getattr(found, name) for name in names] for found in results.candidates]
-    write_table(results.folder / "detections.csv", list(COLUMNS), [row[:-1] for row in table if row[-1]])
+    inputs = [
+        {**vars(item), "searched": item.searched.wkb_hex, "georef": item.georef and asdict(item.georef)}
+        for item in results.inputs
+    ]
     stored = {
         "format_version": FORMAT_VERSION,
         **{name: getattr(results, name) for name in ("classes", "threshold", "model", "settings")},
-        "inputs": [
-            {**vars(item), "searched": item.searched.wkb_hex, "georef": item.georef and asdict(item.georef)}
-            for item in results.inputs
-        ],
-        "candidates": {"columns": names, "rows": table},
+        "file_bytes": [item.pop("file_bytes") for item in inputs],  # The keys of an input are fixed in format 1.
+        "inputs": inputs,
+        "candidates": {"columns": names, "rows": list(map(attrgetter(*names), results.candidates))},
     }
     with atomic(results.folder / "survey.json") as draft:
         draft.write_text(json.dumps(stored), encoding="utf-8")
@@ -191,6 +205,8 @@ def load_results(folder: PathLike) -> Results:
         for item in stored["inputs"]:
             item["searched"] = shapely.from_wkb(item["searched"])
             item["georef"] = item["georef"] and Georef(item["georef"]["crs"], tuple(item["georef"]["matrix"]))
+        for item, size in zip(stored["inputs"], stored.get("file_bytes", ()), strict=False):
+            item["file_bytes"] = size
         inputs = tuple(Input(**item) for item in stored["inputs"])
         candidates = tuple(Candidate(*row) for row in stored["candidates"]["rows"])
         rest = (tuple(stored["classes"]), stored["threshold"], stored["model"], stored["settings"])

@@ -10,9 +10,9 @@ import shapely
 from lizardseg.errors import ImageError
 from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.labels.decisions import Spot
-from lizardseg.survey.gallery import open_input
 from lizardseg.survey.ledger import CONFIRMED, REJECTED, Ledger
 from lizardseg.survey.results import Input, Results
+from lizardseg.survey.sources import open_input
 
 SURROUNDINGS_LENGTHS = 12
 LARGEST_PICTURE_PX = 2000

@@ -11,22 +11,26 @@ from typing import Any
 from waitress import create_server, wasyncore
 
 import lizardseg
-from lizardseg.errors import ConfigError, ImageError
+from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike, locked
 from lizardseg.survey.estimation import Estimate, estimate
 from lizardseg.survey.ledger import Ledger
-from lizardseg.survey.results import load_results
+from lizardseg.survey.results import Results, load_results, save_survey
 from lizardseg.survey.review_app import create_app
+from lizardseg.survey.sources import require_images, source_of, with_images_in
 
 log = logging.getLogger(__name__)
 
 
-def review(folder: PathLike, port: int = 0, open_browser: bool = True) -> Estimate | None:
+def review(
+    folder: PathLike, port: int = 0, open_browser: bool = True, *, images: PathLike | None = None
+) -> Estimate | None:
     """Serve the review page until its Finish button or Ctrl-C, then rebuild the report and return the estimate.
 
-    `port` 0 takes any free one. Raises a LizardsegError if an image has gone or another job has the folder.
+    `port` 0 takes any free one. `images`: where the images are now, if they have moved; the folder remembers it.
+    Raises a LizardsegError if an image has gone or changed, or another job has the folder.
     """
-    with serving(folder, port) as (address, finished), suppress(KeyboardInterrupt):
+    with serving(folder, port, images) as (address, finished), suppress(KeyboardInterrupt):
         log.info("Review at %s\nDecisions are saved as you go. Press Finish on the page, or Ctrl-C here.", address)
         if open_browser:
             webbrowser.open(address)
@@ -36,17 +40,24 @@ def review(folder: PathLike, port: int = 0, open_browser: bool = True) -> Estima
     return estimate(folder)
 
 
+def _open_ledger(results: Results, images: PathLike | None) -> Ledger:
+    """Check that the images are there, and record where, for `report` and `train`."""
+    moved = results if images is None else with_images_in(results, images)
+    ledger = Ledger(moved)
+    require_images(moved, ledger.numbers)
+    if moved.inputs != results.inputs:
+        save_survey(moved)
+    if links := {old: new for old, number in ledger.numbers.items() if (new := source_of(moved.inputs[number])) != old}:
+        ledger.store.relink(links)
+    return ledger
+
+
 @contextmanager
-def serving(folder: PathLike, port: int = 0) -> Iterator[tuple[str, threading.Event]]:
+def serving(folder: PathLike, port: int = 0, images: PathLike | None = None) -> Iterator[tuple[str, threading.Event]]:
     """Yield the page's address, and an event that its Finish button sets. The folder is locked meanwhile."""
     results = load_results(folder)
     with locked(results.folder):
-        ledger = Ledger(results)
-        for number, item in enumerate(results.inputs):
-            if not item.searched.is_empty and ledger.source(number).size < 0:
-                raise ImageError(f"{item.path}: not found; put it back, or run `lizardseg count` again where it is now")
-        if moved := {old: new for old, number in ledger.numbers.items() if (new := ledger.source(number)) != old}:
-            ledger.store.relink(moved)
+        ledger = _open_ledger(results, images)
         secret, finished = secrets.token_hex(12), threading.Event()
         sockets: dict[int, Any] = {}
         # The page asks for several pictures at once; waitress would warn each time that they wait their turn.

@@ -22,9 +22,8 @@ def image(folder, name="a.png", size=(1200, 800), georef=None, searched=None, pi
         write_picture(path, np.full((8, 8, 3), 90, np.uint8) if pixels is None else pixels)
     shape = shapely.box(0, 0, *size) if searched is None else searched
     area_ha = georef and georef.area_m2(shape) / 10_000
-    return Input(
-        name, str(path), *size, shape, area_ha, georef and 0.01, False, "georeferenced" if georef else "none", georef
-    )
+    place = (georef and 0.01, False, "georeferenced" if georef else "none", georef)
+    return Input(name, str(path), *size, shape, area_ha, *place, file_bytes=path.stat().st_size)
 
 
 def count(folder, inputs, found, threshold=0.5, classes=("lizard",), model="first", length=LENGTH):

@@ -1,6 +1,5 @@
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -133,16 +132,6 @@ def test_a_model_that_learnt_the_searched_plots_is_not_judged_by_them(tmp_path, 
     result = estimate(results)
     assert result.plots_searched == 50
     assert 450 < result.low < 600 < result.high < 800
-
-
-def test_decisions_follow_a_moved_image_but_not_another_flights_file(tmp_path):
-    item = image(tmp_path)
-    check(count(tmp_path, [item], FOUND), ANIMALS)
-    moved = (tmp_path / "a.png").rename(tmp_path / "results" / "a.png")
-    results = count(tmp_path, [replace(item, path=str(moved))], FOUND)
-    assert estimate(results).confirmed == 3
-    moved.write_bytes(b"another picture")
-    assert estimate(results) is None
 
 
 def test_an_animal_counted_in_an_overlapping_frame_is_ringed(tmp_path):
