@@ -46,6 +46,8 @@ def write_geopackage(path: Path, results: Results, outlines: Mapping[tuple[str, 
     ]
     names = list(COLUMNS)
     layers = (("detections", "Point", np.concatenate(points)), ("outlines", "MultiPolygon", polygons))
+    # With a fixed date the same animals give the same bytes, so a later count can tell that the file was edited.
+    pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": "2000-01-01T00:00:00.000Z"})
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
@@ -54,3 +56,5 @@ def write_geopackage(path: Path, results: Results, outlines: Mapping[tuple[str, 
                 pyogrio.raw.write(path, shapely.to_wkb(shapes), columns, names, None, layer, "GPKG", kind, **options)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise OSError(f"{path.name}: {error}") from None
+    finally:
+        pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": None})

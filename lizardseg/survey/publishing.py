@@ -1,5 +1,6 @@
 """Who may write into a results folder, and how a new result takes the place of an earlier one."""
 
+import filecmp
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,8 @@ from lizardseg.survey.results import load_results
 
 WORK = ".count"
 _REPORT_DATA = "report-data"
-_TABLES = ("habitats.csv", "reviewed-animals.csv", "detections.csv", "detections.gpkg")
-_KEPT = ("summary.json", "report.html", *_TABLES, "survey.json")
+_DETECTIONS = ("detections.csv", "detections.gpkg")
+_KEPT = ("summary.json", "report.html", "habitats.csv", "reviewed-animals.csv", *_DETECTIONS, "survey.json")
 _PICTURES = ("previews/preview-*.jpg", "probability/*-probability.tif", "overlays/*-boxes.jpg")
 _LITTER = {".lock", ".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -93,8 +94,9 @@ def _publish(stage: Path, folder: Path) -> None:
     names = [path.relative_to(stage) for path in stage.rglob("*") if path.is_file()]
     for parent in {name.parent for name in names}:
         (folder / parent).mkdir(exist_ok=True)
-    earlier = folder / "survey.json"
-    if earlier.is_file() and earlier.read_bytes() != (stage / "survey.json").read_bytes():
+    # The tables differ by themselves when the user has edited them.
+    _, different, _ = filecmp.cmpfiles(folder, stage, ("survey.json", *_DETECTIONS), shallow=False)
+    if different and (folder / "survey.json").is_file():
         _set_aside(folder)
     for stale in {path for pattern in _PICTURES for path in folder.glob(pattern)} - {folder / name for name in names}:
         stale.unlink()

@@ -154,7 +154,17 @@ def test_a_rerun_searches_nothing_and_changes_nothing(site, model, out, searched
     before = contents(out)
     assert lizardseg.count(site, model, out).effort.megapixels == 0
     assert len(searched) == 9
-    assert contents(out) | {"detections.gpkg": b""} == before | {"detections.gpkg": b""}  # It holds its own date.
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("name", ["detections.csv", "detections.gpkg"])
+def test_a_rerun_sets_aside_a_table_that_was_edited(site, model, out, name):
+    lizardseg.count(site, model, out)
+    written = (out / name).read_bytes()
+    (out / name).write_bytes(b"image;x_px;note")
+    lizardseg.count(site, model, out)
+    assert [path.read_bytes() for path in out.glob(f"earlier/*/{name}")] == [b"image;x_px;note"]
+    assert (out / name).read_bytes() == written
 
 
 def test_a_changed_model_option_or_input_is_noticed(tmp_path, out):
