@@ -97,6 +97,13 @@ def read_polygons(path: PathLike) -> tuple[Boundary, dict[str, list[Any]]]:
     return Boundary(crs.to_wkt(), tuple(shapes[kept])), fields
 
 
+def field_text(value: Any) -> str:
+    """A field's value as a name, or "" if it has none. A GIS turns whole numbers into floats when one is missing."""
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else f"{value:.15g}"
+    return "" if value is None else str(value).strip()
+
+
 def read_boundary(path: PathLike) -> Boundary:
     """The ground inside any polygon of a GIS file. Raises as `read_polygons` does."""
     return read_polygons(path)[0]

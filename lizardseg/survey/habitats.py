@@ -1,7 +1,6 @@
 """Named habitat polygons: read from a GIS file, and kept with the results."""
 
 import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,11 @@ import shapely
 from lizardseg.errors import ConfigError, ResultsError
 from lizardseg.files import PathLike, write_json
 from lizardseg.imagery import Georef
-from lizardseg.survey.boundary import Boundary, read_polygons
+from lizardseg.survey.boundary import Boundary, field_text, read_polygons
 
 FORMAT_VERSION = 1
 UNNAMED = "(unnamed)"
+_USUAL_FIELDS = ("name", "class", "type", "cover", "landcover", "vegetation")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def read_habitats(path: PathLike, field: str | None = None) -> Habitats:
     polygons, fields = read_polygons(path)
     field = _choose_field(path, fields, field)
     names = (
-        [_name(value) for value in fields[field]]
+        [field_text(value) or UNNAMED for value in fields[field]]
         if field
         else [f"Polygon {i + 1}" for i in range(len(polygons.shapes))]
     )
@@ -63,22 +63,12 @@ def chosen_habitats(source: Habitats | PathLike | None, field: str | None) -> Ha
     return source if source is None or isinstance(source, Habitats) else read_habitats(source, field)
 
 
-def _name(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        return UNNAMED if math.isnan(value) else f"{value:.15g}"
-    return UNNAMED if value is None else str(value).strip() or UNNAMED
-
-
 def _choose_field(path: PathLike, fields: dict[str, list[Any]], asked: str | None) -> str | None:
-    filled = [name for name, values in fields.items() if any(_name(value) != UNNAMED for value in values)]
+    filled = [name for name, values in fields.items() if any(map(field_text, values))]
     if asked is None:
         guesses = (
             [name for name in filled if name.casefold().startswith("habitat")],
-            [
-                name
-                for name in filled
-                if name.casefold() in ("name", "class", "type", "cover", "landcover", "vegetation")
-            ],
+            [name for name in filled if name.casefold() in _USUAL_FIELDS],
             [name for name in filled if any(isinstance(value, str) for value in fields[name])],
             filled,
         )

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,13 +14,14 @@ import shapely
 from lizardseg.errors import ConfigError, OutputError, ResultsError
 from lizardseg.files import PathLike, write_table
 from lizardseg.imagery.georef import LONLAT, reproject
-from lizardseg.survey.boundary import read_polygons
+from lizardseg.survey.boundary import field_text, read_polygons
 from lizardseg.survey.estimation import reviewed_animals
 from lizardseg.survey.results import Results, load_results
 
 log = logging.getLogger(__name__)
 
 MAX_CELLS = 1_000_000
+_HEADER = re.compile(rb"site(,y\.\d+)+,lon,lat,area_ha(,searched_ha\.\d+)+\r?\n")
 
 
 def visits(
@@ -41,8 +43,8 @@ def visits(
         raise ConfigError(f"--cell-m {cell_m:g}, --min-cover {min_cover:g}: both must be over 0, the cover at most 1")
     if site_field and not sites:
         raise ConfigError(f"--site-field {site_field}: names a field of --sites; pass that file too")
-    if out.exists() and not (out.is_file() and out.read_bytes().startswith(b"site,y.1,")):
-        raise OutputError(f"{out}: already exists and is not a table of visits; choose another --out")
+    if out.exists() and not (out.is_file() and _HEADER.match(out.read_bytes())):
+        raise OutputError(f"{out}: already exists and is not a table of visits, or was edited; choose another --out")
     surveys = _load(folders, label)
     crs = _utm(surveys[0])
     grounds = [_ground(survey, crs) for survey in surveys]
@@ -129,7 +131,7 @@ def _polygons(path: PathLike, field: str | None, crs: str) -> tuple[list[str], n
         raise ConfigError(f"{path}: has no field {field!r}; pass --site-field with one of: {', '.join(fields)}")
     wanted = [field.casefold()] if field else ["site", "site_id", "name", "id"]
     values = next((by_name[name] for name in wanted if name in by_name), [None] * len(polygons.shapes))
-    names = [str(number if value in (None, "") else value) for number, value in enumerate(values, 1)]
+    names = [field_text(value) or str(number) for number, value in enumerate(values, 1)]
     name, times = Counter(names).most_common(1)[0]
     if times > 1:
         raise ConfigError(f"{path}: {times} polygons are called {name!r}; merge them, or pass another --site-field")

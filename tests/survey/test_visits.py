@@ -3,8 +3,10 @@ import json
 
 import numpy as np
 import pytest
+import shapely
 
 from lizardseg.cli._main import main
+from tests.survey.report_surveys import layer
 from tests.survey.review_surveys import check, count, image, utm
 
 
@@ -66,3 +68,18 @@ def test_unplaced_surveys_and_other_files_are_refused(tmp_path, flights, capsys)
     assert "not placed on the ground" in capsys.readouterr().err
     assert main(["visits", *flights, "--out", f"{flights[0]}/detections.csv"]) == 1
     assert "not a table of visits" in capsys.readouterr().err
+
+
+def test_a_table_is_rewritten_unless_columns_were_added_to_it(tmp_path, flights, capsys):
+    assert table(tmp_path, *flights) == table(tmp_path, *flights)
+    path = tmp_path / "visits.csv"
+    path.write_text(edited := path.read_text().replace("\n", ",rain\n"))
+    assert main(["visits", *flights, "--out", str(path)]) == 1
+    assert "was edited" in capsys.readouterr().err
+    assert path.read_text() == edited
+
+
+def test_sites_numbered_in_a_float_field_keep_their_numbers(tmp_path, flights):
+    boxes = [shapely.box(east, 3_999_985, east + 5, 3_999_995) for east in (500_001, 500_030)]
+    sites = layer(tmp_path / "sites.geojson", zip(boxes, [{"site": 7.0}, {"site": 12.0}], strict=True), "EPSG:32613")
+    assert [row[0] for row in table(tmp_path, *flights, "--sites", str(sites))[1:]] == ["7", "12"]
