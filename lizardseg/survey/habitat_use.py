@@ -62,7 +62,8 @@ def habitat_table(results: Results, habitats: Habitats, animals: Sequence[Candid
     overlap_ha = 0.0
     by_image = grouped(animals, "image")
     for item in results.inputs:
-        if item.georef is None or item.searched.is_empty:
+        # A frame can give all its ground to others, and keep an animal that only it found.
+        if item.georef is None or (item.searched.is_empty and not by_image[item.image]):
             continue
         names, whole, own = habitats.divide(item.georef, item.width_px, item.height_px)
         inside_ha = [_area_ha(item.georef, part) for part in shapely.intersection(own, item.searched)]

@@ -58,7 +58,8 @@ def class_colours(classes: Sequence[str]) -> dict[str, str]:
 def draw_maps(results: Results, animals: Sequence[Candidate], habitats: Habitats | None) -> list[Map]:
     """A north-up map of each site, then the pictures with no position that hold the most animals."""
     by_image = grouped(animals, "image")
-    searched = [item for item in results.inputs if not item.searched.is_empty]
+    # A frame can give all its ground to others, and keep an animal that only it found.
+    searched = [item for item in results.inputs if by_image[item.image] or not item.searched.is_empty]
     placed = [item for item in searched if item.georef]
     lonlat = np.array([item.georef.to_ground(_corners(item)) for item in searched if item.georef])
     maps = []
@@ -86,8 +87,9 @@ def draw_maps(results: Results, animals: Sequence[Candidate], habitats: Habitats
 
 
 def _corners(item: Input) -> np.ndarray:
-    """Those of the box round an input's searched ground, in its pixels."""
-    return shapely.get_coordinates(shapely.box(*item.searched.bounds))[:4]
+    """Those of the box round an input's searched ground, or round the input if it has none, in its pixels."""
+    bounds = (0, 0, item.width_px, item.height_px) if item.searched.is_empty else item.searched.bounds
+    return shapely.get_coordinates(shapely.box(*bounds))[:4]
 
 
 def _sites(lonlat: np.ndarray) -> list[np.ndarray]:
@@ -130,7 +132,8 @@ class _Sheet:
     def draw(self, title: str, unit: str, by_image: dict[str, list[Candidate]]) -> Map:
         places, labels = [], []
         for item, matrix in zip(self.items, self.matrices, strict=True):
-            self._lay(item, matrix)
+            if not item.searched.is_empty:
+                self._lay(item, matrix)
             places.append(_through(matrix, [(animal.x_px, animal.y_px) for animal in by_image[item.image]]))
             labels += [animal.label for animal in by_image[item.image]]
         xy = np.concatenate(places).clip(0, (self.width - 1e-3, self.height - 1e-3))

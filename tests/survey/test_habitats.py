@@ -201,3 +201,9 @@ def test_kept_habitats_of_format_1_open_and_later_ones_are_refused(tmp_path):
     write_json(path, {"format_version": 99, **stored})
     with pytest.raises(LizardsegError, match="later release"):
         load_habitats(path)
+
+
+def test_an_animal_of_a_frame_that_kept_no_ground_has_a_habitat(tmp_path):
+    inputs = [mosaic(), mosaic("b.tif", searched=shapely.Polygon())]
+    table = table_of(tmp_path, inputs, [animal(100, 100, "b.tif")], [(strip(-9, 25), "a"), (strip(25, 109), "b")])
+    assert (shares(table), table.unplaced) == ({"a": (1, 0.25), "b": (0, 0.75)}, 0)

@@ -66,3 +66,9 @@ def test_any_shape_of_ground_can_be_drawn(tmp_path, seed):
     maps = maps_of(tmp_path, inputs, animals)
     assert sum(drawn.count for drawn in maps) == len(animals)
     assert all(0 < drawn.scale[1] < drawn.width / 3 for drawn in maps)
+
+
+def test_an_animal_of_a_frame_that_kept_no_ground_is_marked(tmp_path):
+    (drawn,) = maps_of(tmp_path, [mosaic(), mosaic("b.tif", searched=shapely.Polygon())], [animal(200, 300, "b.tif")])
+    x, y = map(float, re.findall(r"[\d.]+", "".join(drawn.marks.values()))[:2])
+    assert (x, y) == pytest.approx((300, 300), abs=1)
