@@ -96,7 +96,7 @@ def with_images_in(results: Results, images: PathLike) -> Results:
     """
     by_file = defaultdict(list)
     for path in find_images([images]):
-        by_file[(path.name,)].append(Path(os.path.abspath(path)))  # noqa: PTH100 (a link keeps its own name)
+        by_file[_parts(path)[:1]].append(Path(os.path.abspath(path)))  # noqa: PTH100 (a link keeps its own name)
     inputs = []
     for item in results.inputs:
         old = _parts(item.path)
