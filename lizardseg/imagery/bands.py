@@ -14,7 +14,7 @@ _NAMES = {
     "other": r"\b(nir|ir|infra ?red|red ?edge|re|swir|lwir|thermal)\b",
     "red": r"\b(red|r)\b",
     "green": r"\b(green|g)\b",
-    "blue": r"\b(blue|b)\b(?! ?\d)",
+    "blue": r"\b(blue\b|b\b(?! ?\d))",
     "alpha": r"\balpha\b",
 }
 

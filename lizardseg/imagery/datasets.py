@@ -73,10 +73,16 @@ class Dataset:
     def bands(self) -> tuple[tuple[int, ...], int | None]:
         """The numbers of red, green and blue, and of alpha."""
         colours, descriptions = self._colours, self._source.descriptions
-        if colours[3:] == ["undefined"] and not descriptions[3]:  # OpenCV, and GDAL beyond 8 bits, leave alpha unmarked
+        # OpenCV, and GDAL beyond 8 bits, leave alpha unmarked.
+        if len(colours) not in (1, 3) and colours[-1] == "undefined" and not descriptions[-1]:
             with self.reading():
-                colours = [*colours[:3], "alpha"] if looks_like_alpha(self._sample_band(4)) else colours
+                colours = [*colours[:-1], "alpha"] if looks_like_alpha(self._sample_band(len(colours))) else colours
         return choose_bands(self.path, colours, descriptions, self._given)
+
+    @cached_property
+    def marks_nodata(self) -> bool:
+        """Whether the file has a mask, a nodata value or an alpha band."""
+        return self._has_mask or self._source.nodata is not None or bool(self.bands[1] and not self._alpha_is_light)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -204,6 +210,8 @@ class Dataset:
         def lit(cell: Window, every: slice) -> np.ndarray:
             colour, alpha = self._colour_and_alpha(cell)
             values = colour[every, every] if alpha is None else colour[every, every][alpha[every, every] > 0]
+            if not (self._source.transform.is_identity or self.marks_nodata):
+                values = values[(values != 65535).any(-1)]  # a white collar says nothing of the ground's depth
             return values[np.isfinite(values)]
 
         return white_level(self._sample(lit))

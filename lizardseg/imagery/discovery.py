@@ -3,6 +3,7 @@
 import glob
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,14 +12,21 @@ from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
 from lizardseg.imagery.formats import vrt_contents
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".vrt", ".bmp", ".webp", ".jp2"}
+_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".vrt", ".bmp", ".webp", ".jp2"}
+# Overviews, masks and the elevation models that photogrammetry writes beside a mosaic.
+_BY_PRODUCT = re.compile(r"(\.ovr|\.msk|(^|[-_. ])(gsd)?(dsm|dtm|dem))\.tiff?$", re.IGNORECASE)
 _OUR_FILES = {"survey.json", "model.json", ".lock"}
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
+def is_image(name: str) -> bool:
+    """Whether a name ends as an image file's does."""
+    return name[name.rfind(".") :].lower() in _SUFFIXES
+
+
 def is_picture(path: Path) -> bool:
-    name = path.name.lower()
-    return path.suffix.lower() in SUFFIXES and not name.startswith(".") and not name.endswith((".ovr.tif", ".msk.tif"))
+    """Whether a file that was come across in a folder is one to look at."""
+    return is_image(path.name) and not path.name.startswith(".") and not _BY_PRODUCT.search(path.name)
 
 
 def _refuse(error: OSError) -> None:

@@ -14,6 +14,7 @@ MAX_CHUNK_BYTES = 1 << 30
 MAX_WHOLE_PX = 1_000_000_000
 MAX_BANDS = 512
 MAX_VRT_BYTES = 64 << 20
+MAX_SIDECAR_BYTES = 64 << 20
 MAX_VRT_DEPTH = 8
 RETILE = "convert it to a tiled GeoTIFF: gdal_translate -of COG -co BIGTIFF=YES IN OUT.tif"
 
@@ -60,6 +61,12 @@ def require_fits(path: Path, width: int, height: int) -> None:
     if width * height > MAX_WHOLE_PX:
         limit = MAX_WHOLE_PX // 10**6
         raise ImageError(f"{path}: {width} × {height} px is over the {limit} megapixels held at once; split it")
+
+
+def read_sidecar(path: Path) -> bytes:
+    if path.stat().st_size > MAX_SIDECAR_BYTES:
+        raise ImageError(f"{path}: is over the limit of {MAX_SIDECAR_BYTES >> 20} MB for a sidecar; remove it")
+    return path.read_bytes()
 
 
 def sidecar(path: Path, *suffixes: str) -> Path | None:

@@ -72,9 +72,9 @@ def open_dataset(path: Path, driver: str) -> Any:
 
 
 def placement(path: Path, driver: str) -> tuple[str, tuple[float, ...]] | None:
-    """A file's CRS and the 3×3 matrix from stored pixels to it, from its header or sidecars, if it has both."""
+    """A file's CRS, or "", and the 3×3 matrix from stored pixels to it, if its header or sidecars give a matrix."""
     with session(path), open_dataset(path, driver) as source, no_warnings():
         crs, transform = source.crs.to_wkt() if source.crs else "", source.transform
         if not crs and (prj := formats.sidecar(path, ".prj")):
-            crs = prj.read_text(encoding="utf-8-sig", errors="replace")
-    return None if not crs or transform.is_identity or transform.is_degenerate else (crs, tuple(transform))
+            crs = formats.read_sidecar(prj).decode("utf-8-sig", errors="replace")
+    return None if transform.is_identity or transform.is_degenerate else (crs, tuple(transform))

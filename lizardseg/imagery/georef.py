@@ -23,6 +23,8 @@ def _transformer(source: str, target: str) -> "pyproj.Transformer":
 
 def reproject(xy: np.ndarray, source: str, target: str) -> np.ndarray:
     """(N, 2) coordinates from one CRS to another, easting or longitude first."""
+    if source == target:  # which need not be one that PROJ knows
+        return np.array(xy, float).reshape(-1, 2)
     return np.column_stack(_transformer(source, target).transform(*np.reshape(xy, (-1, 2)).T))
 
 

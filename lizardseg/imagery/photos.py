@@ -16,8 +16,9 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
+from lizardseg.errors import ImageError
 from lizardseg.imagery.bands import checked_bands
-from lizardseg.imagery.formats import damaged
+from lizardseg.imagery.formats import MAX_CHUNK_BYTES, RETILE, damaged
 from lizardseg.imagery.windows import Patch, Window
 
 PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "BMP": "Bmp", "WEBP": "WebP"}
@@ -87,11 +88,14 @@ class Photo:
 
     def __init__(self, path: Path, driver: str, bands: Sequence[int] | None) -> None:
         self.path, self._driver, self._bands = path, driver, bands
+        if path.stat().st_size > MAX_CHUNK_BYTES:
+            raise ImageError(f"{path}: is over the limit of {MAX_CHUNK_BYTES >> 30} GB for one piece; {RETILE}")
         try:
             with _open(path, driver) as image:
                 self.width, self.height = image.size
                 self.orientation = _orientation(lambda: Image.Image.getexif(image))  # PNG's own would decode it all
                 self._mode = image.mode
+                self.marks_nodata: bool = image.has_transparency_data
                 self.is_16_bit = driver == "PNG" and any(";16" in tile[3] for tile in image.tile)
         except _PILLOW_ERRORS as error:
             raise damaged(path, error) from None

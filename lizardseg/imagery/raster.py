@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -14,10 +14,10 @@ import numpy as np
 
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
-from lizardseg.imagery import formats
+from lizardseg.imagery import collars, formats
 from lizardseg.imagery.chunks import ChunkCache
 from lizardseg.imagery.georef import Georef, on_earth
-from lizardseg.imagery.photos import Photo, upright, upright_to_stored
+from lizardseg.imagery.photos import PLUGINS, Photo, upright, upright_to_stored
 from lizardseg.imagery.windows import Patch, Pixels, Window
 
 if TYPE_CHECKING:
@@ -31,10 +31,8 @@ _MAX_SHRINK = 256  # in one go: an output pixel's sources must fit in a piece
 
 def open_source(path: Path, driver: str, bands: Sequence[int] | None = None) -> "Photo | Dataset":
     """The quickest reader that understands the file. Raises ImageError past a limit on size."""
-    source: Photo | Dataset | None = None
-    if driver in ("JPEG", "PNG", "BMP", "WEBP"):
-        source = Photo(path, driver, bands)
-    if source is None or (isinstance(source, Photo) and (source.is_16_bit or _has_outside_mask(path))):
+    source: Photo | Dataset | None = Photo(path, driver, bands) if driver in PLUGINS else None
+    if not isinstance(source, Photo) or source.is_16_bit or _has_outside_mask(path):
         from lizardseg.imagery import datasets  # GDAL takes longer to load than a photo to decode
 
         source = datasets.Dataset(path, driver, bands, source.orientation if source else 1)
@@ -49,7 +47,7 @@ def open_source(path: Path, driver: str, bands: Sequence[int] | None = None) -> 
 def _has_outside_mask(path: Path) -> bool:
     """Whether GDAL has saved a mask or a nodata value that only it reads."""
     notes = Path(f"{path}.aux.xml")
-    if Path(f"{path}.msk").is_file() or (notes.is_file() and b"NoDataValue" in notes.read_bytes()):
+    if Path(f"{path}.msk").is_file() or (notes.is_file() and b"NoDataValue" in formats.read_sidecar(notes)):
         return True
     with path.open("rb") as file:  # after a JPEG it appends the mask, then the JPEG's length
         size = file.seek(-4, os.SEEK_END)
@@ -64,7 +62,8 @@ class Raster:
     `width`, `height`: pixels. `georef`: None when the file does not place itself on Earth.
     `pixel_size_m`: the true (x, y) size of a pixel, or None. `chunk`: the (width, height) that the file decodes
     at a time, which is the whole image for a photo. `bands`: the 1-based numbers of red, green and blue.
-    `orientation`: the EXIF value, 1 to 8, that is applied; 1 means as stored.
+    `orientation`: the EXIF value, 1 to 8, that is applied; 1 means as stored. `grid`: like `georef`, but also for a
+    site grid, or a world file alone, whose `crs` is empty.
 
     A partly used chunk costs as much as a whole one, so a narrow window of a striped file costs its full width. Chunks
     that a window cuts, or that lie along its right or bottom side, stay in a 96 MB cache shared by all of the
@@ -89,7 +88,7 @@ class Raster:
         self._key = (self.path.absolute(), stat.st_ino, stat.st_size, stat.st_ctime_ns, rgb)
 
     @cached_property
-    def georef(self) -> Georef | None:
+    def grid(self) -> Georef | None:
         suffix = self.path.suffix
         placers = (".wld", f"{suffix}w", f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}.aux.xml")
         if isinstance(self._source, Photo) and not (suffix and formats.sidecar(self.path, *placers)):
@@ -99,8 +98,22 @@ class Raster:
         if not (placed := placement(self.path, self._driver)):
             return None
         matrix = np.reshape(placed[1], (3, 3)) @ upright_to_stored(self.orientation, self.width, self.height)
-        georef = Georef(placed[0], tuple(matrix.ravel().tolist()))
-        return georef if on_earth(georef, self.width / 2, self.height / 2) else None
+        return Georef(placed[0], tuple(matrix.ravel().tolist()))
+
+    @cached_property
+    def georef(self) -> Georef | None:
+        return self.grid if self.grid and on_earth(self.grid, self.width / 2, self.height / 2) else None
+
+    @cached_property
+    def collar(self) -> collars.Colour | None:
+        """The white or black that is taken for nodata, around a mosaic that marks none. This reads its corners."""
+        if self._source.marks_nodata or not self.grid:
+            return None
+        patches = []
+        for corner in collars.corners(self.width, self.height):
+            with suppress(ImageError), self._reading():  # damage is for whoever asks for that window to hear of
+                patches.append(self._full_size(corner))
+        return collars.collar_colour(patches)
 
     @cached_property
     def pixel_size_m(self) -> tuple[float, float] | None:
@@ -126,14 +139,22 @@ class Raster:
         size = (int(size[0]), int(size[1])) if size else (window.width, window.height)
         formats.require_fits(self.path, *size)
 
+        collar = self.collar
+
         def full_size(part: Window) -> Patch:
-            rgb, alpha = self._full_size(part)
+            if collar:
+                rgb, alpha = collars.without_collar(self._full_size, part, collar, (self.width, self.height))
+            else:
+                rgb, alpha = self._full_size(part)
             return Patch(
                 rgb, cv2.threshold(alpha, 0, 255, cv2.THRESH_BINARY)[1] if hard and alpha is not None else alpha
             )
 
-        with nullcontext() if isinstance(self._source, Photo) else self._source.reading():
+        with self._reading():
             return _resampled(full_size, window, size, by_rows=self.chunk[0] >= self.width)
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return nullcontext() if isinstance(self._source, Photo) else self._source.reading()
 
     def _full_size(self, window: Window) -> Patch:
         if self._step is None:

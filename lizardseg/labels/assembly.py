@@ -1,5 +1,6 @@
 """Entries from any reader, checked and made into Labels."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -48,10 +49,16 @@ def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[
         elif not dropped:
             animals[owner].append(Annotation(names[mark.label], mark.kind, shape))
     labelled = (
-        LabelledImage(entry.path, *size, tuple(found), entry.group, ignored=tuple(unsure))
+        LabelledImage(entry.path, *size, tuple(found), _group(entry), ignored=tuple(unsure))
         for entry, size, found, unsure in zip(images, sizes, animals, ignored, strict=True)
     )
     return Labels(tuple(labelled), format, tuple(notes))
+
+
+def _group(entry: Entry) -> str | None:
+    """Roboflow saves several augmented copies of a picture as `NAME.rf.HASH`, which must not straddle a split."""
+    copy = re.fullmatch(r"(.+)\.rf\.[0-9a-f]{32}", entry.path.stem)
+    return entry.group or (copy[1] if copy else None)
 
 
 def _require_pixels(bounds: np.ndarray) -> None:

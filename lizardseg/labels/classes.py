@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,11 @@ from lizardseg.labels.limits import MAX_FILE_BYTES, require_within
 _CERTAIN = ("species", "label", "labelname", "classname", "class", "categoryname", "category", "labels", "classes")
 _POSSIBLE = ("name", "type", "animal", "object", "taxon", "cls", "classid", "categoryid")
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_NAME_FILES = ("labelmap.txt", "classes.txt", "class_names.txt", "*.names", "*.labels", "data*.y*ml", "*.y*ml")
+_YAML = (".yaml", ".yml")
+_NAME_FILES = (
+    *("labelmap.txt", "classes.txt", "class_names.txt", "_classes.csv"),
+    *("*.names", "*.labels", "data*.y*ml", "*.y*ml"),
+)
 
 
 def key(heading: str) -> str:
@@ -45,21 +50,26 @@ def _are_identifiers(values: Sequence[str]) -> bool:
     return numbered or len(distinct) > max(30, len(values) / 2)
 
 
-def names_file(folder: Path) -> Path | None:
-    """The list of class names in a folder of YOLO labels or masks, or up to two folders above it."""
+def names_files(folder: Path, given: Path | None) -> list[Path]:
+    """The lists of class names for a folder of YOLO labels or masks: the one `given`, then up to two folders above."""
+    found = [given] if given and given.suffix.lower() != ".data" else []
     for above in [folder, *folder.resolve().parents[:2]]:
-        for path in (path for pattern in _NAME_FILES for path in sorted(above.glob(pattern))):
-            if path.is_file() and (
-                path.suffix not in (".yaml", ".yml") or re.search(r"(?m)^\W*names\b", read_text(path))
-            ):
-                return path
-    return None
+        if not any(map(_lists_names, found)):
+            names = {path.name.lower(): path for path in sorted(above.glob("*"))}
+            found = [names[name] for pattern in _NAME_FILES for name in names if fnmatchcase(name, pattern)]
+    return list(filter(_lists_names, found))
+
+
+def _lists_names(path: Path) -> bool:
+    return path.is_file() and (path.suffix.lower() not in _YAML or bool(re.search(r"(?m)^\W*names\b", read_text(path))))
 
 
 def read_names(path: Path) -> dict[int | str, str]:
     """Class names by number and, from a VOC label map, by colour as `#rrggbb`."""
-    if path.suffix in (".yaml", ".yml"):
+    if path.suffix.lower() in _YAML:
         return _yaml_names(path)
+    if path.suffix.lower() == ".csv":  # Roboflow's
+        return {int(number): name.strip() for number, name in re.findall(r"(?m)^(\d+)[,;](.*)", read_text(path))}
     names: dict[int | str, str] = {}
     lines = (line.strip() for line in read_text(path).splitlines())
     for number, line in enumerate(line for line in lines if line and not line.startswith(("#", "__ignore__"))):

@@ -63,7 +63,9 @@ def _mark(label: str, note: dict[str, Any]) -> Mark | None:
         if len(bbox) != 4:
             raise ValueError(f"annotation {note.get('id')} has the bbox {bbox}; it must be [x, y, width, height]")
         x, y, dx, dy = map(float, bbox)
-        return shapes.box(label, x, y, x + dx, y + dy)
+        extras = note.get("attributes")  # where CVAT keeps a box's rotation
+        degrees = extras.get("rotation") if isinstance(extras, dict) and "occluded" in extras else 0
+        return shapes.turned_box(label, (x, y, x + dx, y + dy), float(degrees or 0))
     return None
 
 

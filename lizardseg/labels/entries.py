@@ -22,6 +22,10 @@ class UnknownFormatError(LabelError):
     """A file might hold labels, but not in any known format."""
 
 
+class NoMosaicError(LabelError):
+    """A file holds places on the ground, and no image beside it is on the ground: it may be a flight's log."""
+
+
 class Mark(NamedTuple):
     """One shape in pixels. Boxes (x0, y0, x1, y1) and points (x, y) stay plain numbers, to be built all at once.
 

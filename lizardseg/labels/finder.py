@@ -12,12 +12,14 @@ from typing import Any
 from urllib.parse import unquote
 
 from lizardseg.imagery import Raster
-from lizardseg.imagery.discovery import SUFFIXES, walk
+from lizardseg.imagery.discovery import is_image, is_picture, walk
 
 _IMAGE_FOLDER = re.compile(r"(jpeg)?images?|imgs?|photos|frames", re.IGNORECASE)
 MASK_FOLDER = re.compile(
     r"masks?|labels?|annotations?|gt|ground.?truth|segmentation(class|object)(png)?", re.IGNORECASE
 )
+_DATE = r"20[0-3]\d[01]\d[0-3]\d|[0-3]\d[0-3]\d20[0-3]\d"
+_UPLOADED = re.compile(rf"(?!{_DATE})([0-9a-f]{{8}})(?:-|__)(.+)")  # Label Studio puts such a prefix before a name
 DEPTH = 6
 
 
@@ -30,15 +32,16 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def is_image(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in SUFFIXES
-
-
 class ImageFinder:
-    """Looks in `images` (a folder or one mosaic) if that is given; else in `root`, then in image folders near it."""
+    """Looks in `images` (a folder or one mosaic) if that is given; else in `root`, then in image folders near it.
 
-    def __init__(self, root: Path, images: Path | None, bands: Sequence[int] | None) -> None:
-        self.root, self.images, self.bands = root, images, bands
+    `data_set` is the file, such as `data.yaml`, by which the user named `root`.
+    """
+
+    def __init__(
+        self, root: Path, images: Path | None, bands: Sequence[int] | None, data_set: Path | None = None
+    ) -> None:
+        self.root, self.images, self.bands, self.data_set = root, images, bands, data_set
         self._indexes: dict[tuple[Path, int], dict[str, list[Path]]] = {}
         self._masks: set[str] = set()
         self._claims: dict[tuple[Path, Path], list[str]] = {}
@@ -68,9 +71,10 @@ class ImageFinder:
         if is_image(name) and not (self.images and name.startswith("/")) and os.path.isfile(direct):  # noqa: PTH113
             return direct if ".." not in name else direct.resolve()
         parts = [part for part in name.split("/") if part not in ("", ".", "..")] or [""]
-        for index in self._searches(label_file):
-            if found := index.get(fold(parts[-1])) or index.get(fold(unquote(parts[-1]))):
-                return self._claim(_likeliest(found, parts, label_file), parts, label_file)
+        for spelling in _spellings(parts):
+            for index in self._searches(label_file):
+                if found := index.get(fold(spelling[-1])):
+                    return self._claim(_likeliest(found, spelling, label_file), spelling, label_file)
         remedy = "check --images" if self.images else "pass --images DIR"
         raise MissingImageError(f"image {name[-200:]!r} not found in {self.images or label_file.parent}; {remedy}")
 
@@ -107,10 +111,21 @@ class ImageFinder:
         return self._indexes[top, depth]
 
 
+def _spellings(parts: list[str]) -> Iterator[list[str]]:
+    """A path as written, then read as a URL, then without an upload's prefix.
+
+    The prefix takes a folder's place, so that two uploads of one name cannot both claim one image.
+    """
+    yield parts
+    yield (parts := [*parts[:-1], *re.split(r"[\\/]|\?d=", unquote(parts[-1]))])
+    if upload := _UPLOADED.fullmatch(parts[-1]):
+        yield list(upload.groups())
+
+
 def _images_in(top: Path, depth: int = DEPTH) -> list[Path]:
     if top.is_file():
         return [top]
-    paths = [path for path in walk(top, depth) if is_image(path.name)]
+    paths = list(filter(is_picture, walk(top, depth)))
     masks = {folder for folder in {path.parent for path in paths} if mask_folder(folder, top)}
     return [path for path in paths if path.parent not in masks] or paths
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,12 +11,16 @@ from typing import Any
 import cv2
 import numpy as np
 import platformdirs
+from PIL import Image
 
 from lizardseg.files import atomic
+from lizardseg.imagery.formats import MAX_CHUNK_PX
+from lizardseg.imagery.photos import no_warnings
 from lizardseg.labels import shapes
 from lizardseg.labels.documents import Document
 from lizardseg.labels.entries import Entry, Mark, Reader, stated_size
 from lizardseg.labels.finder import MissingImageError
+from lizardseg.labels.limits import MAX_FILE_BYTES, require_within
 
 # Saving a JPEG again moves the mean of an 8 px block by a level or two.
 _SAME_PICTURE_LEVELS = 12
@@ -76,13 +81,19 @@ def _picture(document: Document) -> Path:
 
 
 def _decode(data: bytes, flags: int) -> np.ndarray | None:
+    """None if the picture is damaged. Its size is checked from its header."""
     try:
+        with no_warnings(), Image.open(io.BytesIO(data), formats=["JPEG", "PNG", "TIFF", "BMP", "WEBP"]) as picture:
+            require_within(math.prod(picture.size), MAX_CHUNK_PX, "pixels in one picture")
         return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error:
+    except Image.DecompressionBombError:
+        raise ValueError(f"a picture is past the limit of {MAX_CHUNK_PX:,} pixels; label smaller tiles") from None
+    except (cv2.error, OSError):
         return None
 
 
 def _shows(path: Path, embedded: bytes) -> bool:
+    require_within(path.stat().st_size, MAX_FILE_BYTES, f"bytes in {path.name}")
     if (data := path.read_bytes()) == embedded:
         return True
     first, second = (_decode(picture, cv2.IMREAD_REDUCED_GRAYSCALE_8) for picture in (data, embedded))

@@ -14,6 +14,7 @@ import shapely
 
 from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
+from lizardseg.imagery.formats import MAX_SIDECAR_BYTES, sidecar
 from lizardseg.imagery.georef import LONLAT
 from lizardseg.labels.documents import blamed_on, first_character, parse_json, read_bytes
 from lizardseg.labels.limits import MAX_FILE_BYTES, MAX_OBJECTS, MAX_VALUES, require_within
@@ -39,6 +40,10 @@ def binary_driver(path: Path) -> str | None:
 
 def is_geojson(content: dict[str, Any]) -> bool:
     return content.get("type") in ("FeatureCollection", "Feature") or {"type", "coordinates"} <= set(content)
+
+
+def could_be_degrees(shapes: np.ndarray) -> bool:
+    return bool((np.abs(shapely.get_coordinates(shapes)) <= (360, 90)).all())
 
 
 def read_layer(path: PathLike) -> Layer:
@@ -69,7 +74,7 @@ def from_geojson(content: dict[str, Any]) -> Layer:
     if stated := content.get("crs"):
         crs = _named_crs(stated.get("properties") or {})
     else:
-        crs = LONLAT if (np.abs(shapely.get_coordinates(shapes)) <= (360, 90)).all() else None
+        crs = LONLAT if could_be_degrees(shapes) else None
     return _layer(crs, shapes, fields)
 
 
@@ -96,8 +101,10 @@ def _read_binary(path: Path) -> Layer:
             # GDAL would open any other database too, and follow its virtual tables to other files.
             with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as database:
                 database.execute("SELECT count(*) FROM gpkg_contents")
-        elif not any(path.with_suffix(suffix).exists() for suffix in (".shx", ".SHX")):
+        elif not sidecar(path, ".shx"):
             raise ValueError(f"{path.stem}.shx is missing; copy the .shx, .dbf and .prj files along with the .shp")
+        elif prj := sidecar(path, ".prj"):
+            require_within(prj.stat().st_size, MAX_SIDECAR_BYTES, f"bytes in {prj.name}")
         with warnings.catch_warnings(action="ignore"):
             names = [name for name, geometry in pyogrio.list_layers(path) if geometry]
             if not names:

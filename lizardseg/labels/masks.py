@@ -11,11 +11,12 @@ from PIL import PngImagePlugin
 
 from lizardseg.errors import LabelError
 from lizardseg.imagery import read_mask
+from lizardseg.imagery.discovery import is_picture
 from lizardseg.labels import shapes
-from lizardseg.labels.classes import names_file, read_names
+from lizardseg.labels.classes import names_files, read_names
 from lizardseg.labels.documents import blamed_on
 from lizardseg.labels.entries import Entry, Mark
-from lizardseg.labels.finder import MASK_FOLDER, ImageFinder, MissingImageError, is_image, mask_folder
+from lizardseg.labels.finder import MASK_FOLDER, ImageFinder, MissingImageError, mask_folder
 
 _MASK_SUFFIX = re.compile(r"[-_. ](mask|seg|gt|label)$", re.IGNORECASE)
 _LOSSY = (".jpg", ".jpeg")
@@ -31,7 +32,7 @@ class _Region(NamedTuple):
 
 def find_masks(top: Path, files: list[Path], finder: ImageFinder) -> dict[Path, str]:
     """The masks among `files`, each with the name of its image."""
-    pictures = [path for path in files if is_image(path.name)]
+    pictures = list(filter(is_picture, files))
     homes = {folder: mask_folder(folder, top) for folder in {path.parent for path in pictures}}
     if not any(homes.values()) and (MASK_FOLDER.fullmatch(top.resolve().name) or _mirrors(top, pictures, finder)):
         homes = dict.fromkeys(homes, top)
@@ -77,8 +78,8 @@ def read_masks(masks: dict[Path, str], finder: ImageFinder, notes: list[str]) ->
     first = next(iter(masks))
     if np.mean(covered) > 0.8:
         raise LabelError(f"{first.parent}: the masks' ground is not 0; save them with black ground and bright animals")
-    listed = names_file(first.parent)
-    names = _names(regions, read_names(listed) if listed else {}, notes)
+    listed = names_files(first.parent, finder.data_set)
+    names = _names(regions, read_names(listed[0]) if listed else {}, notes)
     if first.parent.name.lower() == "segmentationobject":
         names = {value: name and "" for value, name in names.items()}
     for entry, found in zip(entries.values(), regions, strict=True):

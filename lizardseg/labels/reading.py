@@ -6,14 +6,14 @@ from pathlib import Path
 
 from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
-from lizardseg.imagery.discovery import walk
+from lizardseg.imagery.discovery import is_image, walk
 from lizardseg.labels import coco, cvat, gis, labelme, tables, via, voc, yolo
 from lizardseg.labels.annotations import Labels
 from lizardseg.labels.assembly import assemble
 from lizardseg.labels.decisions import is_reviewed
 from lizardseg.labels.documents import Document, blamed_on
-from lizardseg.labels.entries import Entry, NoLabelsError, Reader, UnknownFormatError
-from lizardseg.labels.finder import DEPTH, ImageFinder, is_image
+from lizardseg.labels.entries import Entry, NoLabelsError, NoMosaicError, Reader, UnknownFormatError
+from lizardseg.labels.finder import DEPTH, ImageFinder
 from lizardseg.labels.masks import find_masks, read_masks
 from lizardseg.labels.reviewed import read_reviewed
 
@@ -31,6 +31,7 @@ READERS = (
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
 _LIKELY = (".json", ".geojson", ".xml", ".csv", ".tsv", ".gpkg", ".shp", *_SPREADSHEETS)
 _SIDECARS = (".aux.xml", ".shp.xml", ".tif.xml")
+_NOT_LABELS = ("_classes.csv", "notes.json")  # Roboflow's and Label Studio's lists of classes
 _DATA_SET_FILES = (".yaml", ".yml", ".data", ".names")
 
 
@@ -51,11 +52,12 @@ def read_labels(path: PathLike, images: PathLike | None = None, bands: Sequence[
         raise LabelError(f"{path}: a model, not labels; pass it with --model")
     if (path / "survey.json").is_file():
         raise LabelError(f"{path}: these results are not labels until they are checked; run `lizardseg review` first")
+    names = None
     if path.is_file() and path.suffix.lower() in _DATA_SET_FILES:
-        path = path.parent
+        path, names = path.parent, path
     elif path.suffix.lower() in (".dbf", ".shx", ".prj") and path.with_suffix(".shp").is_file():
         path = path.with_suffix(".shp")
-    finder = ImageFinder(path if path.is_dir() else path.parent, source, bands)
+    finder = ImageFinder(path if path.is_dir() else path.parent, source, bands, names)
     found = _Collection(finder)
     with blamed_on(path):
         if path.is_dir():
@@ -114,19 +116,28 @@ class _Collection:
 
 def _read_folder(folder: Path, found: _Collection) -> None:
     unknown: list[Path] = []
+    unplaced: list[NoMosaicError] = []
     if not ((main := folder / "labels.json").is_file() and found.read(main)):
         files = [path for path in walk(folder, DEPTH) if not path.name.lower().endswith(_SIDECARS)]
-        candidates = [path for path in files if path.suffix.lower() in (*_LIKELY, ".txt") and path.is_file()]
-        unknown = [path for path in candidates if not found.read(path) and path.suffix.lower() in _LIKELY]
+        for path in files:
+            if path.suffix.lower() in (*_LIKELY, ".txt") and path.name not in _NOT_LABELS and path.is_file():
+                try:
+                    if not found.read(path) and path.suffix.lower() in _LIKELY:
+                        unknown.append(path)
+                except NoMosaicError as error:
+                    unplaced.append(error)
         if masks := find_masks(folder, files, found.finder):
             if found.entries:
                 found.remarks.append("the masks are passed over for the label files; give their folder to use them")
             else:
                 found.add(folder, "masks", read_masks(masks, found.finder, found.remarks))
     if not found.formats:
+        if unplaced:
+            raise unplaced[0]
         if unknown:
             raise UnknownFormatError(_why_unknown(unknown[0]))
         raise NoLabelsError(f"{folder}: holds no labels; give a label file, or a folder with images/ and masks/")
+    found.remarks += map(str, unplaced[:20])
     if unknown:
         found.remarks.append(f"{len(unknown)} files, such as {unknown[0].name}, are in no known label format")
     folders = {path.parent for path in found.entries}

@@ -94,8 +94,8 @@ def read_sheet(text: str, delimiter: str, header_line: int, keys: list[str]) -> 
         for line, cells in rows(text, delimiter)
         if line > header_line and not _is_remark(cells) and not _repeats(cells, keys)
     ]
-    if body and all(len(cells) == len(keys) + 1 and cells[0] == str(n) for n, (_, cells) in enumerate(body, 1)):
-        keys = ["", *keys]  # R's write.table numbers the rows and gives that column no heading
+    if body and all(len(cells) == len(keys) + 1 for _, cells in body) and _has_row_names(text, body):
+        keys = ["", *keys]
     for line, cells in body:
         if any(cells[len(keys) :]):
             raise ValueError(
@@ -108,6 +108,13 @@ def read_sheet(text: str, delimiter: str, header_line: int, keys: list[str]) -> 
         if name and columns.setdefault(name, column) != column:
             columns[name] = _Repeated(name)
     return Sheet(columns, [line for line, _ in body], delimiter)
+
+
+def _has_row_names(text: str, body: list[tuple[int, list[str]]]) -> bool:
+    """R's write.table numbers the rows and gives that column no heading. A subset keeps its old numbers, in quotes."""
+    names = [cells[0] for _, cells in body]
+    in_order = names == [str(number) for number in range(1, len(names) + 1)]
+    return in_order or (all(map(str.isdigit, names)) and f'\n"{names[0]}"' in text)
 
 
 class _Repeated(list[str]):

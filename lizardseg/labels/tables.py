@@ -7,12 +7,12 @@ from itertools import takewhile
 import numpy as np
 import shapely
 
+from lizardseg.imagery.discovery import is_image
 from lizardseg.imagery.georef import LONLAT
 from lizardseg.labels import shapes
 from lizardseg.labels.classes import BLANKS, class_column
 from lizardseg.labels.documents import Document
 from lizardseg.labels.entries import Entry, Mark, Reader
-from lizardseg.labels.finder import is_image
 from lizardseg.labels.gis import place
 from lizardseg.labels.limits import MAX_NESTING, require_within
 from lizardseg.labels.sheets import Sheet, find_header, opening_rows, read_sheet
@@ -58,15 +58,24 @@ def _header(text: str) -> tuple[str, int, list[str]] | None:
 def _implied_header(text: str) -> tuple[str, int, list[str]] | None:
     """Without a header, a row is an image, then two corners or a point, then perhaps a class."""
     for delimiter, opening in opening_rows(text):
+        if opening and all(
+            len(cells) == 6 and is_image(cells[3]) and _leading_numbers(cells) == 2 for _, cells in opening
+        ):
+            return delimiter, 0, ["class", "x", "y", "image", "", ""]  # makesense.ai's points
         first = next((n for n, (_, cells) in enumerate(opening) if is_image(cells[0]) and len(cells) > 2), None)
         if first is None or any(sum(map(bool, cells)) > 2 for _, cells in opening[:first][-1:]):
             continue  # a full row above the data is a header that names other things
         cells = max((cells for _, cells in opening[first:]), key=_leading_numbers)
-        if (count := _leading_numbers(cells)) in (2, 4, 5):
-            names = ["x", "y"] if count == 2 else ["xmin", "ymin", "xmax", "ymax"]
+        if (count := _leading_numbers(cells)) in (2, 4, 5) or (count == 3 and _ends_in_class_number(opening[first:])):
+            names = ["x", "y"] if count < 4 else ["xmin", "ymin", "xmax", "ymax"]
             spare = [""] * (len(cells) - len(names) - 2)
             return delimiter, opening[first][0] - 1, ["image", *names, "class", *spare]
     return None
+
+
+def _ends_in_class_number(rows: list[tuple[int, list[str]]]) -> bool:
+    """As opposed to a latitude, a longitude and a height."""
+    return all(len(cells) <= 4 and re.fullmatch(r"\d{0,2}", "".join(cells[3:])) for _, cells in rows)
 
 
 def _leading_numbers(cells: list[str]) -> int:
@@ -84,9 +93,9 @@ def _read(document: Document) -> Iterable[Entry]:
         document.notes.append("the table has scores, so it may be a model's output; every row is taken as true")
     others = {name: column for name, column in sheet.columns.items() if column is not names}
     labels = class_column(others, len(sheet.lines), document.notes)
-    if names is None or set(layouts) & set(_ON_THE_GROUND):
-        return _read_over_mosaic(document, sheet, layouts, labels, names)
     found = _shapes(sheet, layouts, labels)
+    if names is None or set(layouts) & set(_ON_THE_GROUND) or _in_map_units(document, names, found):
+        return _read_over_mosaic(document, found, LONLAT if "degrees" in layouts else None, names)
     entries: dict[str, Entry] = {}
     for line, name, marks in zip(sheet.lines, names, found, strict=True):
         if not marks and not is_image(name) and (not name or " " in name):
@@ -108,6 +117,16 @@ def _image_names(sheet: Sheet) -> Sequence[str] | None:
         if any(map(is_image, sheet.columns[name][:100])):
             return sheet.columns[name]
     return sheet.columns[headed[0]] if headed else None
+
+
+def _in_map_units(document: Document, names: Sequence[str], found: list[list[Mark | None]]) -> bool:
+    """Whether the first shape is far past the pixels of its image, and that is a mosaic."""
+    name, mark = next(((name, marks[0]) for name, marks in zip(names, found, strict=True) if marks), ("", None))
+    if not (name and mark):
+        return False
+    with document.finder.open(document.image(name)) as raster:
+        farthest = np.abs(shapely.bounds(shapes.geometries([mark]))).max()
+        return bool(farthest > 2 * max(raster.width, raster.height) and raster.grid)
 
 
 def _shapes(sheet: Sheet, layouts: dict[str, list[str]], labels: list[str]) -> list[list[Mark | None]]:
@@ -145,7 +164,14 @@ def _shapes(sheet: Sheet, layouts: dict[str, list[str]], labels: list[str]) -> l
     for row in np.flatnonzero(partial).tolist():
         if not found[row]:
             raise ValueError(f"line {sheet.lines[row]}: a coordinate is missing; fill it in or remove the row")
-    return found
+    return (
+        [[mark for mark in marks if not _stands_for_none(mark)] for marks in found] if "corners" in layouts else found
+    )
+
+
+def _stands_for_none(mark: Mark | None) -> bool:
+    """DeepForest lists an empty image as a box of four zeros."""
+    return mark is not None and not any(mark.shape if isinstance(mark.shape, tuple) else mark.shape.bounds)
 
 
 def _parse_wkt(text: str, line: int) -> shapely.Geometry:
@@ -169,11 +195,10 @@ def _undo_image_sized_boxes(document: Document, entries: Iterable[Entry], layout
 
 
 def _read_over_mosaic(
-    document: Document, sheet: Sheet, layouts: dict[str, list[str]], labels: list[str], names: Sequence[str] | None
+    document: Document, found: list[list[Mark | None]], crs: str | None, names: Sequence[str] | None
 ) -> Iterable[Entry]:
-    rows = [(row, mark) for row, marks in enumerate(_shapes(sheet, layouts, labels)) for mark in marks if mark]
+    rows = [(row, mark) for row, marks in enumerate(found) for mark in marks if mark]
     marks = [mark for _, mark in rows]
-    crs = LONLAT if "degrees" in layouts else None
     images = None if names is None else [names[row] for row, _ in rows]
     return place(document, shapes.geometries(marks), [mark.label for mark in marks], crs, images)
 

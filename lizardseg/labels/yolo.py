@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lizardseg.labels import shapes
-from lizardseg.labels.classes import names_file, read_names
+from lizardseg.labels.classes import names_files, read_names
 from lizardseg.labels.documents import Document, read_text
 from lizardseg.labels.entries import Entry, Mark, Reader
 
@@ -27,9 +27,9 @@ def _read(document: Document) -> Iterable[Entry]:
     path, folder, facts = document.image(document.path.stem), document.path.parent, document.finder.folder_facts
     size = document.finder.size(path)
     if folder not in facts:
-        listed = names_file(folder)
-        declared = listed and re.search(r"(?m)^\W*kpt_shape\b", read_text(listed))
-        facts[folder] = read_names(listed) if listed else {}, bool(declared) or _holds_poses(folder)
+        listed = names_files(folder, document.finder.data_set)
+        declared = any(re.search(r"(?m)^\W*kpt_shape\b", read_text(file)) for file in listed)
+        facts[folder] = read_names(listed[0]) if listed else {}, declared or _holds_poses(folder)
     names, poses = facts[folder]
     if poses:
         document.notes.append("holds poses; their boxes are read and their keypoints are left out")

@@ -14,10 +14,11 @@ from lizardseg.errors import ImageError, LabelError, check_options
 from lizardseg.files import PathLike, require_unused
 from lizardseg.imagery import Raster, find_images
 from lizardseg.imagery.camera import read_pose
+from lizardseg.imagery.discovery import is_image
 from lizardseg.imagery.formats import identify
 from lizardseg.labels import LabelledImage, Labels, NoLabelsError, UnknownFormatError, read_labels
 from lizardseg.labels.bodies import check_size, extents
-from lizardseg.labels.finder import is_image
+from lizardseg.labels.entries import NoMosaicError
 from lizardseg.labels.samples import spread, write_samples
 from lizardseg.models.folder import Model, load_model
 
@@ -117,12 +118,12 @@ def _labels(path: Path, images: PathLike | None, bands: Sequence[int] | None, pr
         return None
     try:
         labels = read_labels(path, images, bands)
-    except (NoLabelsError, UnknownFormatError) as error:
+    except (NoLabelsError, UnknownFormatError, NoMosaicError) as error:
         try:
             find_images([path]) if path.is_dir() else identify(path)
         except ImageError:
             raise error from None
-        if path.is_dir() and isinstance(error, UnknownFormatError):
+        if path.is_dir() and not isinstance(error, NoLabelsError):
             problems.append(str(error))
         return None
     problems += labels.notes
@@ -149,6 +150,8 @@ def _pictures(
                     valid = raster.read().valid
                     if valid is not None and not valid.any():
                         problems.append(f"{path}: every pixel is nodata")
+                if path in decoded and raster.collar:
+                    problems.append(f"{path}: marks no nodata, so its plain white or black collar is taken for that")
                 files.append(_picture(raster, gsd_mm, with_camera=path not in labelled))
         except (ImageError, LabelError) as error:
             faults.append(error)

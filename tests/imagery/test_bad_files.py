@@ -142,3 +142,13 @@ def test_too_much_in_one_piece_is_refused_from_the_header(tmp_path, scene):
     refused(tmp_path / "wide.tif", "held at once")
     with pytest.raises(ImageError, match="held at once"):
         read_mask(tmp_path / "wide.tif")
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.jpg.aux.xml", "a.prj"])
+def test_a_huge_photo_or_sidecar_is_refused_unread(tmp_path, scene, name):
+    (tmp_path / "a.jpg").write_bytes(encode_picture(scene))
+    (tmp_path / "a.jgw").write_text("1\n0\n0\n-1\n5\n5\n")
+    with (tmp_path / name).open("ab") as file:
+        file.truncate(2**31)
+    with pytest.raises(ImageError, match=f"{name}: is over the limit"):
+        read_picture(tmp_path / "a.jpg")

@@ -45,3 +45,10 @@ def test_an_input_without_images_is_an_error(tmp_path):
         find_images([tmp_path])
     with pytest.raises(ImageError, match="no such file"):
         find_images([tmp_path / "gone"])
+
+
+def test_elevation_models_beside_a_mosaic_are_passed_over(tmp_path):
+    for name in ("result.tif", "tandem.tif", "dsm.tif", "gsddsm.tif", "site_DTM.tiff"):
+        (tmp_path / name).touch()
+    assert [path.name for path in find_images([tmp_path])] == ["result.tif", "tandem.tif"]
+    assert find_images([tmp_path / "dsm.tif"]) == [tmp_path / "dsm.tif"]

@@ -147,6 +147,47 @@ def test_every_way_to_mark_empty_ground_gives_the_same_validity(save, scene, ins
         assert read(path, Window(140, 0, 300, 200)).valid is None, path.name
 
 
+@pytest.fixture
+def footprint():
+    """A slanted survey that touches each side of a 600 × 400 px mosaic."""
+    corners = np.array([[200, 0], [599, 130], [420, 399], [0, 260]])
+    return cv2.fillPoly(np.zeros((400, 600), np.uint8), [corners], 1) > 0
+
+
+@pytest.mark.parametrize(
+    ("collar", "dtype", "white", "options"),
+    [
+        (255, "uint8", 255, TILED),
+        (0, "uint8", 255, {"compress": "lzw"}),
+        (255, "uint8", 255, {"driver": "PNG"}),
+        (65535, "uint16", 4095, {}),
+        (-10000, "float32", 1, {}),
+    ],
+)
+def test_an_unmarked_collar_is_not_ground_in_any_window(save, scene, footprint, collar, dtype, white, options):
+    ground = np.tile(scene, (2, 2, 1))
+    ground[150:250, 250:350] = 255 * (collar > 0)  # an animal of the collar's own colour
+    values = ground * (white / 255) if dtype == "float32" else (ground * (white / 255)).round()
+    path = save(np.where(footprint[..., None], values, collar).astype(dtype), **options)
+    assert np.array_equal(read(path).rgb[footprint], ground[footprint])
+    for window in [Window(0, 0, 600, 400), *Window(0, 0, 600, 400).cells(150, 100)]:
+        valid = read(path, window).valid
+        assert footprint[window.slices].all() if valid is None else np.array_equal(valid, footprint[window.slices])
+
+
+def test_white_is_ground_in_a_photo_and_in_a_mosaic_that_marks_its_nodata(save, scene, footprint):
+    snow = np.where(footprint[..., None], np.tile(scene, (2, 2, 1)), np.uint8(255))
+    assert read(save(snow, "photo.tif", crs=None, transform=None)).valid is None
+    assert read(save(snow, nodata=0)).valid is None
+
+
+def test_an_unmarked_alpha_may_follow_five_bands(save, scene, inside):
+    planes = np.dstack([scene[..., ::-1], scene[..., :2], inside * np.uint8(255)]).astype("uint16") * 257
+    rgb, valid = read(save(planes, descriptions=["Blue 475", "Green 560", "Red 668", "Red edge", "NIR", None]))
+    assert np.array_equal(rgb, scene)
+    assert np.array_equal(valid, inside)
+
+
 def test_a_pixel_is_nodata_only_if_all_of_its_bands_are(save):
     pixels = np.array([[[0, 0, 0], [0, 9, 0], [9, 9, 0]]], np.uint8)
     assert read(save(pixels, nodata=0)).valid.tolist() == [[False, True, True]]
@@ -230,7 +271,7 @@ def test_a_large_reduction_holds_little_of_the_mosaic(save, monkeypatch):
 
 
 def test_overlapping_windows_decode_each_tile_once_even_from_two_rasters(save, scene, monkeypatch):
-    path, decoded, decode = save(np.tile(scene, (4, 3, 1))[:700, :700], **TILED), [], Dataset.decode
+    path, decoded, decode = save(np.tile(scene, (4, 3, 1))[:700, :700], nodata=0, **TILED), [], Dataset.decode
     monkeypatch.setattr(Dataset, "decode", lambda self, cell: decoded.append(cell) or decode(self, cell))
     for cell in Window(0, 0, 700, 700).cells(256, 256):
         read(path, Window(cell.x0, cell.y0, cell.x1 + 100, cell.y1 + 100).clipped(700, 700))

@@ -82,6 +82,17 @@ def test_boxes_written_as_polygons_are_boxes_unless_true_outlines_are_there_too(
     assert {note.kind for note in read("c.json", coco(square, triangle)).annotations} == {"outline"}
 
 
+def test_cvat_s_coco_keeps_the_rotation_of_a_box_apart(read):
+    note = {"bbox": [10, 18, 20, 4], "attributes": {"occluded": False, "rotation": 90.0}}
+    assert summary(read("c.json", coco(note))) == [("box", (18, 10, 22, 30))]
+
+
+def test_the_yaml_that_is_given_names_the_classes(read, tmp_path):
+    save(tmp_path / "Classes.TXT", "dog\n")
+    assert read("a.txt", "0 .5 .5 .1 .1").annotations[0].label == "dog"
+    assert read("mine.YAML", "names: [skink]").annotations[0].label == "skink"
+
+
 def test_a_crossed_outline_keeps_both_lobes(read):
     (note,) = read("c.json", coco({"segmentation": [[0, 0, 10, 10, 10, 0, 0, 10]]})).annotations
     assert note.shape.is_valid and note.shape.area == 50
@@ -185,6 +196,7 @@ def test_a_yolo_pose_is_its_box(read, keypoints):
 def test_data_yaml_settles_a_yolo_line_that_could_be_a_pose_or_a_polygon(read, tmp_path):
     line = "0 .5 .5 .6 .6 .4 .7 .3 .5\n"
     assert read("a.txt", line).annotations[0].kind == "outline"
+    save(tmp_path / "classes.txt", "lizard\n")
     save(tmp_path / "data.yaml", "kpt_shape: [2, 2]\nnames: [lizard]\n")
     assert read("a.txt", line).annotations[0].shape.bounds == pytest.approx((16, 12, 64, 48))
 

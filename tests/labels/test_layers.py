@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pyogrio.raw
 import pytest
@@ -66,7 +68,11 @@ def test_shapes_go_to_the_mosaic_that_they_lie_on(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["Latitude,Longitude\n0,15\n", "X,Y\n15,0\n", "easting;northing\n500000;0\n", "x,y\n10,20\n"]
+    "text",
+    [
+        *["Latitude,Longitude\n0,15\n", "X,Y\n15,0\n", "easting;northing\n500000;0\n", "x,y\n10,20\n"],
+        "X,Y,image\n500000,0,site.tif\n",
+    ],
 )
 def test_a_table_of_places_lands_on_its_mosaic(tmp_path, text):
     mosaic(tmp_path / "site.tif", Affine(0.01, 0, 499_999.9, 0, -0.01, 0.2))
@@ -82,3 +88,46 @@ def test_the_wrong_imagery_is_refused(tmp_path):
     mosaic(tmp_path / "last year.tif")
     with pytest.raises(LabelError, match="several images"):
         read_labels(path)
+
+
+def geopackage(path, places, crs, **fields):
+    columns = [np.array(column, object) for column in fields.values()]
+    with warnings.catch_warnings(action="ignore"):
+        pyogrio.raw.write(
+            path, shapely.to_wkb(shapely.points(places)), columns, list(fields), crs=crs, geometry_type="Point"
+        )
+    return path
+
+
+SITE_GRID = 'LOCAL_CS["Local Coordinates (m)",UNIT["metre",1]]'
+
+
+@pytest.mark.parametrize(("mosaic_crs", "layer_crs"), [(SITE_GRID, None), (SITE_GRID, SITE_GRID), (None, CRS)])
+def test_a_layer_follows_a_mosaic_that_is_not_placed_on_earth(tmp_path, mosaic_crs, layer_crs):
+    mosaic(tmp_path / "site.tif", Affine(0.1, 0, 5, 0, -0.1, 30), mosaic_crs)
+    layer = geopackage(tmp_path / "a.gpkg", [(6, 28), (9, 26)], layer_crs)
+    assert found(read_labels(layer)) == {"site.tif": [[10, 20], [40, 40]]}
+
+
+def test_pixels_stay_pixels_where_a_few_of_them_fit_a_site_grid(tmp_path):
+    mosaic(tmp_path / "site.tif", Affine(0.1, 0, 5, 0, -0.1, 30), SITE_GRID)
+    table = save(tmp_path / "a.csv", "x,y\n6,28\n50,10\n70,40\n")
+    assert found(read_labels(table)) == {"site.tif": [[6, 28], [50, 10], [70, 40]]}
+
+
+@pytest.mark.parametrize("crs", [None, "EPSG:4326"])
+def test_points_drawn_in_a_gis_over_a_plain_photo(tmp_path, crs):
+    picture(tmp_path / "a.png", (400, 300))
+    assert found(read_labels(geopackage(tmp_path / "b.gpkg", [(10, -200)], crs))) == {"a.png": [[10, 200]]}
+
+
+def test_a_layer_in_pixels_may_name_its_images(tmp_path):
+    picture(tmp_path / "a.png"), picture(tmp_path / "b.png")
+    layer = geopackage(tmp_path / "c.gpkg", [(1, 2), (30, 40)], None, image=["a.png", "b.png"])
+    assert found(read_labels(layer)) == {"a.png": [[1, 2]], "b.png": [[30, 40]]}
+
+
+def test_the_close_ups_of_a_field_table_are_not_its_imagery(tmp_path):
+    site = mosaic(tmp_path / "site.tif", Affine(0.01, 0, 499_999.9, 0, -0.01, 0.2))
+    table = save(tmp_path / "a.csv", "lat,lon,photo\n0,15,IMG_1.jpg\n1,15,IMG_2.jpg\n")
+    assert found(read_labels(table, site)) == {"site.tif": [[10, 20]]}

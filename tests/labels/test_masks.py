@@ -87,6 +87,11 @@ def test_classes_by_number_or_colour(read, tmp_path, mask, name, listing, classe
     assert np.abs(np.subtract([box for _, box in found], BOXES)).max() <= name.endswith("jpg")
 
 
+def test_roboflow_s_masks_are_named_by_its_table(read, tmp_path):
+    save(tmp_path / "images/_classes.csv", "Pixel Value, Class\n0, background\n1, lizard\n2, snake")
+    assert [label for label, _ in summary(read(TWO, "images/a_mask.png"))] == ["lizard", "snake"]
+
+
 def test_the_undecided_border_is_ignored(read):
     mask = np.where(cv2.dilate(TWO, np.ones((5, 5))) > TWO, np.uint8(255), TWO)
     image = read(mask)

@@ -1,6 +1,9 @@
 """Folders, finding images, limits, and files from real tools."""
 
+import base64
 import os
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +59,40 @@ def test_accents_match_however_they_are_composed(tmp_path):
     assert read_labels(save(tmp_path / "t.csv", "image,x,y\nété%201.png,5,6\n")).images[0].path == path
 
 
+def test_label_studio_s_names_lead_to_the_original_images(tmp_path):
+    path = picture(tmp_path / "may/a.png")
+
+    def read(*names):
+        return read_labels(save(tmp_path / "t.csv", "image,x,y\n" + "".join(f"{name},5,6\n" for name in names)))
+
+    for name in ("/data/upload/1/1a2b3c4d-a.png", "1a2b3c4d__a", "/data/local-files/?d=may%5Ca.png"):
+        assert read(name).images[0].path == path
+    with pytest.raises(LabelError, match="both lead to"):
+        read("1a2b3c4d-a.png", "5e6f7a8b-a.png")
+    with pytest.raises(LabelError, match="not found"):
+        read("20240501-a.png")
+
+
+def test_roboflow_s_copies_of_one_picture_are_one_group(tmp_path):
+    for name, digit in (("a", "0"), ("a", "f"), ("b", "1")):
+        save(picture(tmp_path / f"{name}_jpg.rf.{digit * 32}.jpg").with_suffix(".txt"), "0 .5 .5 .1 .1")
+    assert [image.group for image in read_labels(tmp_path).images] == ["a_jpg", "a_jpg", "b_jpg"]
+
+
+def test_a_flight_log_does_not_stop_the_labels_beside_it(tmp_path):
+    write("coco", tmp_path)
+    save(tmp_path / "log.csv", "time,latitude,longitude\n1,36.1,15.2\n")
+    labels = read_labels(tmp_path)
+    assert sum(len(image.annotations) for image in labels.images) == 4
+    assert "log.csv" in labels.notes[0]
+
+
+def png_header(side):
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0)
+    data = b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
+    return base64.b64encode(data).decode()
+
+
 def outline(points):
     return {"imagePath": "a.png", "shapes": [{"label": "x", "points": points}]}
 
@@ -74,6 +111,8 @@ PAST_A_LIMIT = {
     "lines": ("x\n" * 2_000_001, "lines is past the limit"),
     "vertices": (outline([[1, 2]] * 100_001), "vertices"),
     "scribble": (outline((np.random.default_rng(0).random((5000, 2)) * 50).tolist()), "crosses itself"),
+    "embedded picture": (outline([]) | {"imageData": png_header(13_000)}, "limit of 160,000,000"),
+    "huge embedded picture": (outline([]) | {"imageData": png_header(32_000)}, "limit of 160,000,000"),
     "run length": (run_length(10**6, [0, 10**12]), "pixels in one shape"),
 }
 

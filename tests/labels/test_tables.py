@@ -26,7 +26,9 @@ def read(tmp_path):
         'sep=,\nimage,x,y,label,,\n a.png , "1,234.5", 20, lézard,,\n# checked\nimage,x,y,label,,\n',
         '"","tile","x","y","class","image"\n"1","a.png",1234.5,20,"lézard","frame 9"\n',
         '"image" "x" "y" "label"\n"1" "a.png" 1234.5 20 "lézard"\n',
+        '"image"\t"x"\t"y"\t"label"\t"note"\n"7"\t"a.png"\t1234.5\t20\t"lézard"\t""\n',
         "a.png,1234.5,20,lézard\n",
+        "lézard,1234.5,20,a.png,1300,60\n",
         "image,x,y,width,height,label\na,1234.5,20,1300,60,lézard\n",
         "image,x_px,y_px,lon,lat,class\na.png,1234.5,20,15.1,36.2,lézard\n",
     ],
@@ -43,10 +45,15 @@ def test_one_point_however_it_is_saved(read, text, encoding):
         "image,x,y,w,h\na.png,10,20,30,10\nb.png,NA,NA,NA,NA\n",
         "image,x_center,y_center,width,height\na.png,25,25,30,10\nb.png\n",
         "b.png,,,,,\na.png,10,20,40,30,\n",
+        "image_path,xmin,ymin,xmax,ymax,label\na.png,10,20,40,30,animal\nb.png,0,0,0,0,animal\n",
     ],
 )
 def test_one_box_and_one_empty_image(read, text):
     assert read(text) == {"a": [("animal", 10, 20, 40, 30)], "b": []}
+
+
+def test_a_headerless_point_may_have_a_class_number(read):
+    assert read("a.png,5,6,2\n") == {"a": [("2", 5, 6, 5, 6)]}
 
 
 def test_valid_utf_8_is_never_taken_for_a_code_page(read):

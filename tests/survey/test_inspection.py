@@ -67,3 +67,18 @@ def test_samples_show_labels_where_they_are_and_overwrite_nothing(tmp_path):
     assert corners == pytest.approx([2900, 1900, 2940, 1920], abs=1)
     with pytest.raises(OutputError):
         lizardseg.inspect(table, out=tmp_path / "out")
+
+
+def test_frames_with_a_flight_log_are_imagery(tmp_path):
+    picture(tmp_path / "a.jpg")
+    save(tmp_path / "log.csv", "time,latitude,longitude\n1,36.1,15.2\n")
+    found = lizardseg.inspect(tmp_path)
+    assert (found.kind, found.images) == ("imagery", 1)
+    assert "log.csv" in found.problems[0]
+
+
+def test_an_unmarked_collar_is_reported(tmp_path):
+    Image.fromarray(np.pad(np.full((100, 100), 90, np.uint8), 50)).save(tmp_path / "site.png")
+    assert not lizardseg.inspect(tmp_path).problems
+    save(tmp_path / "site.pgw", "1\n0\n0\n-1\n5\n5\n")
+    assert "collar" in lizardseg.inspect(tmp_path).problems[0]
