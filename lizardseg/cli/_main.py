@@ -53,5 +53,7 @@ def main(arguments: list[str] | None = None) -> int:
         message, status = error.format_message(), 2
     except (LizardsegError, OSError) as error:
         message, status = str(error), 1
+    except MemoryError:
+        message, status = "out of memory; close other programs, or split the input", 1
     typer.echo(f"error: {' '.join(message.splitlines())}", err=True)
     return status

@@ -101,8 +101,8 @@ def _read_binary(path: Path) -> Layer:
             # GDAL would open any other database too, and follow its virtual tables to other files.
             with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)) as database:
                 database.execute("SELECT count(*) FROM gpkg_contents")
-        elif not sidecar(path, ".shx"):
-            raise ValueError(f"{path.stem}.shx is missing; copy the .shx, .dbf and .prj files along with the .shp")
+        elif missing := [suffix for suffix in (".shx", ".dbf") if not sidecar(path, suffix)]:
+            raise ValueError(f"{path.stem}{missing[0]} is missing; copy the .shx, .dbf and .prj files with the .shp")
         elif prj := sidecar(path, ".prj"):
             require_within(prj.stat().st_size, MAX_SIDECAR_BYTES, f"bytes in {prj.name}")
         with warnings.catch_warnings(action="ignore"):

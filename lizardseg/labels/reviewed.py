@@ -28,7 +28,7 @@ def read_reviewed(folder: PathLike) -> Labels:
     for source, entries in sorted(by_source.items()):
         path = Path(source.path)
         if not path.is_file():
-            raise LabelError(f"{folder}: image {source.path!r} not found; put it back, or count and review it again")
+            raise LabelError(f"{folder}: image {source.path!r} not found; put it back, or run `review` with --images")
         if path.stat().st_size == source.size:
             images.append(_labelled(source, entries))
         else:

@@ -48,13 +48,14 @@ def test_an_unusable_layer_names_the_cause(tmp_path, content, cause):
         read_layer(save(tmp_path / "a.geojson", content))
 
 
-def test_a_shapefile_needs_its_index_but_not_its_crs(tmp_path):
+def test_a_shapefile_needs_its_index_and_fields_but_not_its_crs(tmp_path):
     path, _ = write("shapefile", tmp_path)
     path.with_suffix(".prj").unlink()
     assert read_labels(path).images[0].annotations[0].shape.bounds == pytest.approx((10, 20, 30, 28), abs=1e-3)
-    path.with_suffix(".shx").unlink()
-    with pytest.raises(LabelError, match=r"layer\.shx is missing"):
-        read_labels(path)
+    for suffix in (".dbf", ".shx"):
+        path.with_suffix(suffix).unlink()
+        with pytest.raises(LabelError, match=f"layer{suffix} is missing"):
+            read_labels(path)
 
 
 def test_shapes_go_to_the_mosaic_that_they_lie_on(tmp_path):
