@@ -3,6 +3,7 @@
 Every entry names its image and place, so it means the same whichever count is beside it.
 """
 
+import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator
@@ -21,14 +22,32 @@ Verdict = Literal["confirmed", "rejected", "unsure"]
 Box = tuple[float, float, float, float]
 
 
+def file_sample(path: PathLike) -> str:
+    """A digest of small pieces from all over a file, since reading a whole mosaic takes minutes."""
+    digest, size = hashlib.sha256(), Path(path).stat().st_size
+    with Path(path).open("rb") as file:
+        for piece in range(16):
+            file.seek(piece * size // 16)
+            digest.update(file.read(4096))
+    return digest.hexdigest()[:16]
+
+
 class Source(NamedTuple):
-    """An image file. Its size in bytes tells it from another flight's file of the same name."""
+    """An image file. Its size in bytes and its `file_sample`, if recorded, tell it from another flight's."""
 
     name: str
     path: str
     width: int
     height: int
     size: int
+    sample: str = ""
+
+    def is_at(self, path: PathLike) -> bool:
+        same_size = Path(path).is_file() and Path(path).stat().st_size == self.size
+        return same_size and (not self.sample or self.sample == file_sample(path))
+
+    def stored(self) -> str:
+        return json.dumps(self if self.sample else self[:-1])
 
 
 class Spot(NamedTuple):
@@ -132,7 +151,7 @@ class Decisions:
     def add(self, entry: _E) -> _E:
         """Store an entry and return it with its id."""
         body = {name: value for name, value in vars(entry).items() if name not in ("id", "source")}
-        row = (json.dumps(entry.source), "mark" if isinstance(entry, Mark) else "search", json.dumps(body))
+        row = (entry.source.stored(), "mark" if isinstance(entry, Mark) else "search", json.dumps(body))
         with self._open() as db:
             return replace(entry, id=db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?)", row).lastrowid or 0)
 
@@ -143,7 +162,7 @@ class Decisions:
     def relink(self, moved: dict[Source, Source]) -> None:
         """Record where images are now."""
         with self._open() as db:
-            rows = [(json.dumps(new), json.dumps(old)) for old, new in moved.items()]
+            rows = [(new.stored(), old.stored()) for old, new in moved.items()]
             db.executemany("UPDATE entries SET source = ? WHERE source = ?", rows)
 
     def design(self, draw: str) -> bytes | None:

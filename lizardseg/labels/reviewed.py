@@ -29,7 +29,7 @@ def read_reviewed(folder: PathLike) -> Labels:
         path = Path(source.path)
         if not path.is_file():
             raise LabelError(f"{folder}: image {source.path!r} not found; put it back, or run `review` with --images")
-        if path.stat().st_size == source.size:
+        if source.is_at(path):
             images.append(_labelled(source, entries))
         else:
             notes.append(f"{path}: changed since it was reviewed; {len(entries)} decisions passed over")

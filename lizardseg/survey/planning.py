@@ -15,6 +15,7 @@ from lizardseg.errors import ImageError, LizardsegError
 from lizardseg.imagery import Georef, Raster
 from lizardseg.imagery.camera import read_pose
 from lizardseg.imagery.formats import vrt_contents
+from lizardseg.labels.decisions import file_sample
 from lizardseg.predict.blocks import plan_blocks
 from lizardseg.survey.block_task import Search, Task
 from lizardseg.survey.frames import first_placement
@@ -100,6 +101,7 @@ def _plan(item: Input, search: Search, gsd_m: float | None, area: "Boundary | No
         placement=placement,
         georef=georef,
         file_bytes=path.stat().st_size,
+        file_sample=file_sample(path),
     )
     features = placement == "frame"
     if area and not georef:

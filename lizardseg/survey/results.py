@@ -50,7 +50,7 @@ class Input:
     inputs overlap, not given to another. So the inputs' shapes cover the survey once, and their areas add up.
     `placement`: how it was put on the ground: by its own georeferencing, as a raw frame, or not at all.
     `preview`, `probability`: a small picture of all of it and any probability map, relative to the results folder.
-    `file_bytes`: the file's size when it was counted, if recorded, which tells it from another flight's.
+    `file_bytes`, `file_sample`: the file's size and a digest of it when it was counted, if they were recorded.
     """
 
     image: str
@@ -67,6 +67,7 @@ class Input:
     error: str | None = None
     probability: str | None = None
     file_bytes: int | None = None
+    file_sample: str = ""
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,6 @@ def save_survey(results: Results) -> None:
     stored = {
         "format_version": FORMAT_VERSION,
         **{name: getattr(results, name) for name in ("classes", "threshold", "model", "settings")},
-        "file_bytes": [item.pop("file_bytes") for item in inputs],  # The keys of an input are fixed in format 1.
         "inputs": inputs,
         "candidates": {"columns": names, "rows": list(map(attrgetter(*names), results.candidates))},
     }
@@ -205,8 +205,6 @@ def load_results(folder: PathLike) -> Results:
         for item in stored["inputs"]:
             item["searched"] = shapely.from_wkb(item["searched"])
             item["georef"] = item["georef"] and Georef(item["georef"]["crs"], tuple(item["georef"]["matrix"]))
-        for item, size in zip(stored["inputs"], stored.get("file_bytes", ()), strict=False):
-            item["file_bytes"] = size
         inputs = tuple(Input(**item) for item in stored["inputs"])
         candidates = tuple(Candidate(*row) for row in stored["candidates"]["rows"])
         rest = (tuple(stored["classes"]), stored["threshold"], stored["model"], stored["settings"])

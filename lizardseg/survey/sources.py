@@ -1,6 +1,5 @@
 """Which file is which, after images have been moved, copied or overwritten since their count or review."""
 
-import filecmp
 import operator
 import os
 from collections import defaultdict
@@ -12,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, find_images
-from lizardseg.labels.decisions import Entry, Source
+from lizardseg.labels.decisions import Entry, Source, file_sample
 from lizardseg.survey.results import Input, Results
 
 AWAY = -1  # the size of a file that is not there
@@ -34,13 +33,13 @@ def _changed(item: Input) -> ImageError:
 def source_of(item: Input) -> Source:
     """An input as a review stores it: the file that was counted, whatever has its place now."""
     size = item.file_bytes or _size(item.path)
-    return Source(item.image, str(Path(item.path).absolute()), item.width_px, item.height_px, size)
+    return Source(item.image, str(Path(item.path).absolute()), item.width_px, item.height_px, size, item.file_sample)
 
 
 def open_input(results: Results, item: Input) -> Raster:
     """Raises ImageError if the file has gone, or is plainly not the one that was counted."""
     raster = Raster(item.path, bands=results.settings.get("bands"))
-    if (raster.width, raster.height) != (item.width_px, item.height_px) or source_of(item).size != _size(item.path):
+    if (raster.width, raster.height) != (item.width_px, item.height_px) or not source_of(item).is_at(item.path):
         raster.close()
         raise _changed(item)
     return raster
@@ -68,29 +67,28 @@ def locate(inputs: Sequence[Input], entries: Sequence[Entry], count: str | None)
 def _same_file(old: Source, new: Source) -> bool:
     if (new.width, new.height) != (old.width, old.height) or new.size not in (old.size, AWAY):
         return False
-    if new.path == old.path or new.name != old.name:
-        return new.path == old.path
     # Uncompressed mosaics of two flights can have the same name and size.
-    both_there = _size(old.path) == _size(new.path) == old.size
-    return not both_there or filecmp.cmp(old.path, new.path)
+    samples = {one.sample or file_sample(one.path) for one in (old, new) if one.sample or one.is_at(one.path)}
+    return (new.path == old.path or new.name == old.name) and len(samples) < 2
 
 
 def require_images(results: Results, reviewed: Mapping[Source, int]) -> None:
     """Raise ImageError unless each image that a review could show is there as it was counted."""
-    sizes = {number: old.size for old, number in reviewed.items()}
+    earlier = {number: old for old, number in reviewed.items()}
     with_candidates = {found.image for found in results.candidates}
     for number, item in enumerate(results.inputs):
         if item.image in with_candidates or not item.searched.is_empty:
-            if (size := _size(item.path)) == AWAY:
+            if _size(item.path) == AWAY:
                 raise ImageError(
                     f"{item.path}: not found; put it back, or pass --images with a folder that holds it unchanged"
                 )
-            if size != (item.file_bytes or sizes.get(number, size)):
+            known = source_of(item) if item.file_bytes or number not in earlier else earlier[number]
+            if not known.is_at(item.path):
                 raise _changed(item)
 
 
 def with_images_in(results: Results, images: PathLike) -> Results:
-    """Point each input at the file in `images` with its name and size, and the most folders in common.
+    """Point each input at the file in `images` with its name and content, and the most folders in common.
 
     An input with no such file stays as it is. Raises ImageError if two would do equally well.
     """
@@ -100,7 +98,7 @@ def with_images_in(results: Results, images: PathLike) -> Results:
     inputs = []
     for item in results.inputs:
         old = _parts(item.path)
-        alike = [path for path in by_file[old[:1]] if item.file_bytes in (None, _size(path))]
+        alike = [path for path in by_file[old[:1]] if not item.file_bytes or source_of(item).is_at(path)]
         shared = {path: sum(takewhile(bool, map(operator.eq, old, _parts(path)))) for path in alike}
         best = [path for path in alike if shared[path] == max(shared.values())]
         if best[1:]:

@@ -8,6 +8,7 @@ import pytest
 
 import lizardseg
 from lizardseg.errors import ImageError
+from lizardseg.imagery import write_picture
 from lizardseg.labels.reviewed import read_reviewed
 from lizardseg.survey.results import load_results
 from lizardseg.survey.reviewing import serving
@@ -26,7 +27,8 @@ def verdicts(results):
 
 def forget_sizes(folder):
     stored = json.loads((folder / "survey.json").read_text())
-    del stored["file_bytes"]
+    for item in stored["inputs"]:
+        del item["file_bytes"], item["file_sample"]
     (folder / "survey.json").write_text(json.dumps(stored))
 
 
@@ -65,6 +67,20 @@ def test_another_file_of_the_same_name_and_size_has_its_own_review_and_only_that
     check(results, ANIMALS)
     (tmp_path / "a.png").unlink()
     assert verdicts(results) == (1, 1)
+
+
+def test_a_flight_of_the_same_path_and_file_size_takes_no_decisions(tmp_path):
+    model, path = make_model(tmp_path / "model"), tmp_path / "site.bmp"
+    write_picture(path, scene(300, 200, [(50, 50), (150, 50)]))
+    folder = check(lizardseg.count(path, model, tmp_path / "results"), [(50, 50)]).results.folder
+    assert verdicts(folder) == (1, 1)
+    size = path.stat().st_size
+    write_picture(path, scene(300, 200, [(250, 150)]))
+    assert path.stat().st_size == size
+    assert not read_reviewed(folder).images
+    with pytest.raises(ImageError, match="has changed"), serving(folder):
+        pass
+    assert verdicts(lizardseg.count(path, model, folder)) is None
 
 
 def test_a_moved_project_is_reviewed_and_trained_on_without_another_count(tmp_path):
