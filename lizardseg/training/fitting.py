@@ -5,7 +5,7 @@ import math
 import shutil
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -46,15 +46,14 @@ class Fitter:
         self,
         corpus: Corpus,
         config: Config,
-        density: float | None,
+        make_tuner: Callable[[Config], Tuner],
         encoder: Weights | None,
         init: Model | None,
         run: Run,
     ) -> None:
         self.config = config
         self._corpus, self._encoder, self._init, self._run = corpus, encoder, init, run
-        self._make_tuner = partial(Tuner, length_px=corpus.length_px, density=density)
-        self._tuner = self._make_tuner(config)
+        self._make_tuner, self._tuner = make_tuner, make_tuner(config)
 
     def fit(self) -> Model:
         """Fill the run's folder, all but model.json, and return the tuned model."""

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lizardseg.compose.cutouts import Cutout
@@ -19,7 +20,7 @@ from lizardseg.models.encoder import encoder_weights
 from lizardseg.models.folder import Model, load_model, save_model
 from lizardseg.training.corpus import build_corpus, resolve_gsd
 from lizardseg.training.tracking import Run
-from lizardseg.training.tuning import expected_density
+from lizardseg.training.tuning import Tuner, expected_density
 
 
 def train(
@@ -100,7 +101,8 @@ def train(
     with closing(corpus.cache), run.working(chosen, *identity) as chosen:
         from lizardseg.training.fitting import Fitter
 
-        model = Fitter(corpus, chosen, density, weights, parent, run).fit()
+        tuner = partial(Tuner, length_px=corpus.length_px, density=density, rendered=not (sources or valid or photos))
+        model = Fitter(corpus, chosen, tuner, weights, parent, run).fit()
         save_model(model)
     return model
 

@@ -23,7 +23,7 @@ from lizardseg.labels.shapes import from_mask
 from lizardseg.metrics.scores import Tally, best_threshold, false_rate, object_scores, pool
 from lizardseg.models.folder import Model
 from lizardseg.predict.evaluation import Case, score_cases
-from lizardseg.predict.objects import sigmoid
+from lizardseg.predict.objects import logit, sigmoid
 from lizardseg.predict.runtime import cores, cpu_precisions, quantize
 from lizardseg.predict.search import Searcher
 from lizardseg.training.corpus import Part
@@ -33,6 +33,7 @@ LOWEST_GATE, HIGHEST_GATE = 0.04, 0.4
 ALLOWED_LOSS = 0.06  # for coarser arithmetic, of what F1 lacks of 1; or 1.5 animals' worth where there are few
 DEFAULT_PER_100_MEGAPIXELS = 100.0  # generous: a review can reject a false detection, but never sees a miss
 GROUND_ZOOMS = (0.8, 1.25)
+RENDERED_LEAD = 0.6  # logits by which a network that saw only rendered animals scores them above real ones
 
 
 @dataclass(frozen=True)
@@ -148,10 +149,10 @@ def usual_gate(pictures: Sequence[tuple[np.ndarray, float]]) -> float:
 
 
 class Tuner:
-    """Tunes models of one training run. `density` is what `expected_density` gave."""
+    """Tunes models of one training run. `density` is from `expected_density`. `rendered`: no animal in it is real."""
 
-    def __init__(self, config: Config, length_px: float, density: float | None) -> None:
-        self._config, self._density = config, density
+    def __init__(self, config: Config, length_px: float, density: float | None, rendered: bool = False) -> None:
+        self._config, self._density, self._rendered = config, density, rendered
         self._border = length_px / 2 if config.validation.border_px is None else config.validation.border_px
 
     def tune(self, model: Model, exams: Sequence[Exam], generator: Generator) -> tuple[Model, Marks]:
@@ -224,7 +225,10 @@ class Tuner:
 
     def threshold(self, marks: Marks) -> float:
         ground = self._empty(marks) if marks.ground else None
-        return best_threshold(pool([case.tally(self._border) for case in marks.cases]), ground, self._density)[0]
+        tally = pool([case.tally(self._border) for case in marks.cases])
+        if self._rendered:
+            tally = replace(tally, hits=sigmoid(np.array([logit(hit) for hit in tally.hits]) - RENDERED_LEAD))
+        return best_threshold(tally, ground, self._density)[0]
 
     def scores(self, marks: Marks, model: Model) -> dict[str, Any]:
         """The validation scores to save. Where there is empty ground, the false detections per area are its own."""
