@@ -16,6 +16,7 @@ from lizardseg.imagery import formats
 from lizardseg.imagery.photos import HARMLESS_JPEG, no_warnings
 
 _CACHE_BYTES = 32 << 20
+_FARTHEST = 1e12  # map units; a transform with more than this, or with NaN, is damaged
 _OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # folders hold thousands of tiles
     "GDAL_ENABLE_TIFF_SPLIT": "NO",  # or a single strip poses as rows, each of which decodes all those above it
@@ -77,4 +78,5 @@ def placement(path: Path, driver: str) -> tuple[str, tuple[float, ...]] | None:
         crs, transform = source.crs.to_wkt() if source.crs else "", source.transform
         if not crs and (prj := formats.sidecar(path, ".prj")):
             crs = formats.read_sidecar(prj).decode("utf-8-sig", errors="replace")
-    return None if transform.is_identity or transform.is_degenerate else (crs, tuple(transform))
+    usable = all(abs(term) < _FARTHEST for term in transform) and not transform.is_degenerate
+    return (crs, tuple(transform)) if usable and not transform.is_identity else None

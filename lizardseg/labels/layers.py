@@ -111,10 +111,12 @@ def _read_binary(path: Path) -> Layer:
                 raise ValueError("holds no layer with shapes; export the layer again")
             if len(names) > 1:
                 raise ValueError(f"holds the layers {', '.join(names)}; export the one you mean to a file of its own")
-            meta, _, wkb, columns = pyogrio.raw.read(path, layer=names[0], force_2d=True, max_features=MAX_OBJECTS + 1)
+            # With `max_features`, pyogrio would set aside room for that many, however few there are.
+            features = pyogrio.read_info(path, layer=names[0], force_feature_count=True)["features"]
+            require_within(features, MAX_OBJECTS, "features")
+            meta, _, wkb, columns = pyogrio.raw.read(path, layer=names[0], force_2d=True)
     except (RuntimeError, sqlite3.Error) as error:
         raise ValueError(f"not a readable layer ({error}); export it again") from None
-    require_within(len(wkb), MAX_OBJECTS, "features")
     return _layer(meta["crs"], shapely.from_wkb(wkb, on_invalid="fix"), dict(zip(meta["fields"], columns, strict=True)))
 
 

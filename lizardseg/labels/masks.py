@@ -91,7 +91,7 @@ def _values(path: Path) -> np.ndarray:
     """(H, W): 0 on ground; elsewhere a class number or a colour, or 255 for a two-tone mask."""
     mask = _through_palette(path, read_mask(path))
     if mask.dtype.kind == "f":
-        mask = np.nan_to_num(mask)
+        mask = np.nan_to_num(mask).clip(0)
         mask = mask * _FULL if mask.max() <= 1 else mask
     if mask.dtype != np.uint8:
         mask = np.clip(mask // 257 if mask.max() == 65535 else mask, 0, 65535).astype(np.uint16)

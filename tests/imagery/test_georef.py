@@ -82,8 +82,11 @@ def test_a_known_pixel_lands_on_known_coordinates(save, scene, crs, transform):
         {"crs": 'LOCAL_CS["site",UNIT["metre",1]]'},
         {"crs": "+proj=eqc +R=3396190"},
         {"crs": "EPSG:4326"},  # with coordinates in metres
+        {"transform": Affine(float("inf"), 0, 500_000, 0, -0.01, 0)},
+        {"transform": Affine(0.01, 0, float("nan"), 0, -0.01, 0)},
     ],
 )
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_an_image_that_is_not_placed_on_earth_has_no_georef(save, scene, options):
     with Raster(save(scene, **options)) as raster:
         assert raster.georef is raster.pixel_size_m is None

@@ -1,3 +1,4 @@
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -56,6 +57,19 @@ def test_a_shapefile_needs_its_index_and_fields_but_not_its_crs(tmp_path):
         path.with_suffix(suffix).unlink()
         with pytest.raises(LabelError, match=f"layer{suffix} is missing"):
             read_labels(path)
+
+
+def test_a_small_layer_takes_little_memory_and_one_past_the_limit_is_refused(tmp_path, monkeypatch):
+    path, _ = write("shapefile", tmp_path)
+    count = len(read_layer(path).shapes)
+    tracemalloc.start()
+    read_layer(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2e6
+    monkeypatch.setattr("lizardseg.labels.layers.MAX_OBJECTS", count - 1)
+    with pytest.raises(LabelError, match="features is past the limit"):
+        read_layer(path)
 
 
 def test_shapes_go_to_the_mosaic_that_they_lie_on(tmp_path):

@@ -104,6 +104,14 @@ def test_numbered_animals_are_one_class_and_stay_apart_where_they_touch(read):
     assert [label for label, _ in summary(read(mask))] == ["animal"] * 5
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_lowest_float_as_a_masks_nodata_is_ground(tmp_path):
+    picture(tmp_path / "images/a.jpg")
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(np.where(TWO, 1, np.finfo("f").min).astype("f")).save(tmp_path / "masks/a.tif")
+    assert [box for _, box in summary(read_labels(tmp_path).images[0])] == BOXES
+
+
 def test_a_black_mask_is_a_negative(read):
     assert read(0 * TWO).annotations == ()
 
