@@ -117,7 +117,9 @@ def _read_binary(path: Path) -> Layer:
             meta, _, wkb, columns = pyogrio.raw.read(path, layer=names[0], force_2d=True)
     except (RuntimeError, sqlite3.Error) as error:
         raise ValueError(f"not a readable layer ({error}); export it again") from None
-    return _layer(meta["crs"], shapely.from_wkb(wkb, on_invalid="fix"), dict(zip(meta["fields"], columns, strict=True)))
+    with np.errstate(invalid="ignore"):  # _layer names a coordinate that is NaN
+        shapes = shapely.from_wkb(wkb, on_invalid="fix")
+    return _layer(meta["crs"], shapes, dict(zip(meta["fields"], columns, strict=True)))
 
 
 def _layer(crs: str | None, shapes: np.ndarray, fields: dict[str, np.ndarray]) -> Layer:

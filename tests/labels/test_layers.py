@@ -59,6 +59,16 @@ def test_a_shapefile_needs_its_index_and_fields_but_not_its_crs(tmp_path):
             read_labels(path)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_shapefile_with_a_damaged_coordinate_is_refused(tmp_path):
+    path, _ = write("shapefile", tmp_path)
+    data = bytearray(path.read_bytes())
+    data[172:180] = b"\xff" * 8  # the x of the first shape's second vertex
+    path.write_bytes(data)
+    with pytest.raises(LabelError, match="not a number"):
+        read_layer(path)
+
+
 def test_a_small_layer_takes_little_memory_and_one_past_the_limit_is_refused(tmp_path, monkeypatch):
     path, _ = write("shapefile", tmp_path)
     count = len(read_layer(path).shapes)
