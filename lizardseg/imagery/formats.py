@@ -32,9 +32,9 @@ _SIGNATURES = {
 
 def identify(path: Path) -> str:
     """The name of the GDAL driver for a file, by its first bytes. No other driver is ever let near it."""
-    if not path.is_file():
-        raise ImageError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
     try:
+        if not path.is_file():
+            raise ImageError(f"{path}: {'is not a file' if path.exists() else 'no such file'}")
         with path.open("rb") as file:
             head = file.read(1024)
     except OSError as error:

@@ -104,6 +104,7 @@ def test_what_is_not_an_image_is_named(tmp_path):
 def test_a_vrt_may_name_only_images_on_this_machine(tmp_path, save_vrt):
     (tmp_path / "service.xml").write_text("<GDAL_WMS/>")
     refused(save_vrt({"gone.tif": 0}), "gone.tif: no such file")
+    refused(save_vrt({"long" * 99: 0}), "name too long")
     refused(save_vrt({"service.xml": 0}), "not a readable image")
     refused(save_vrt({"all.vrt": 0}), "nest")
     inner = save_vrt({"/vsimem/a.tif": 0}, name="inner.vrt")
