@@ -40,6 +40,7 @@ from lizardseg.training.segmenter import (
     segmenter_config,
 )
 from lizardseg.training.tracking import Run
+from lizardseg.training.workshop import SPARE_SHARE
 
 if TYPE_CHECKING:
     import keras
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 SEGMENTER_SHARE, EXTRACTION_SHARE, VALIDATION_SHARE = 0.15, 0.1, 0.1  # of the time left, at most
 SAVING_S, VALIDATION_S_PER_MEGAPIXEL = 6.0, 0.6
-SPARE_SHARE = 0.015  # for a busy machine
 SCORING_S = 0.015  # a picture, once its boxes are found
 SEGMENTER_PX = 160  # less than its own default, since it has only a few minutes
 DARKNET_THRESHOLD = 0.25

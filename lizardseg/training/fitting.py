@@ -24,6 +24,7 @@ from lizardseg.training.figures import Sample
 from lizardseg.training.looks import build_networks, make_compositor, train_look
 from lizardseg.training.tracking import Run
 from lizardseg.training.tuning import GROUND_ZOOMS, LOWEST_GATE, Exam, Marks, Tuner, set_exams
+from lizardseg.training.workshop import SPARE_SHARE
 
 log = logging.getLogger(__name__)
 TUNING_SHARE = 0.2  # the most of a time budget that validation may take
@@ -172,7 +173,7 @@ class Fitter:
             }
             self.config = load_config(self.config, {f"validation.{key}": value for key, value in fewer.items()})
             seconds *= kept
-        return 6 + 1.7 * seconds
+        return 6 + 1.7 * seconds + SPARE_SHARE * budget
 
 
 def _seconds_per_pixel(network: keras.Model) -> float:

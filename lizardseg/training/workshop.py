@@ -13,6 +13,7 @@ from lizardseg.errors import ConfigError, OutputError
 from lizardseg.files import locked, require_unused, write_json
 
 NAME = ".training"
+SPARE_SHARE = 0.015  # of a time budget, kept back in case scoring runs slower than planned
 
 
 def deadline_of(started: float, minutes: float | None) -> float | None:
