@@ -12,6 +12,12 @@ EPSILON = 1e-5
 FROZEN_STAGES = 1  # with the stem: their edges and textures serve as they are, and are the dearest to train
 
 
+def _on_int8_steps(kernel: np.ndarray) -> np.ndarray:
+    """Rounded as int8 will round it, so that the layers above learn on the weights that `count` runs."""
+    step = np.maximum(np.abs(kernel).max((0, 1, 2)), 1e-20) / 127
+    return np.rint(kernel / step) * step
+
+
 def resnet(
     picture: Tensor,
     weights: Weights | None,
@@ -47,7 +53,7 @@ def resnet(
         )
         if fixed:  # so its batch norm can be folded in
             gain = gamma / np.sqrt(variance + EPSILON)
-            layer.set_weights([taps * gain, beta - gain * mean])
+            layer.set_weights([_on_int8_steps(taps * gain) if stage else taps * gain, beta - gain * mean])
             return x
         normalise = layers.BatchNormalization(momentum=0.9, epsilon=EPSILON)
         x = normalise(x)

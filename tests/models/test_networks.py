@@ -127,6 +127,14 @@ def test_an_encoder_from_a_folder_computes_its_stem_as_published(tmp_path):
     np.testing.assert_allclose(keras.Model(network.input, stem.output)(picture)[0, 4, 5], expected, atol=1e-3)
 
 
+def test_int8_leaves_the_weights_of_the_frozen_stage_as_they_were_trained():
+    network = build_second_look(load_config(), 1, False, resnet18_weights(np.random.default_rng(0)))
+    _, *stage = (x.kernel.numpy() for x in network.layers if isinstance(x, keras.layers.Conv2D) and not x.trainable)
+    levels = np.array([127 * kernel / np.abs(kernel).max((0, 1, 2)) for kernel in stage])
+    assert levels.shape == (4, 3, 3, 64, 64)
+    np.testing.assert_allclose(levels, np.rint(levels), atol=1e-3)
+
+
 def test_the_download_is_announced_and_its_failure_names_the_way_out(monkeypatch, caplog):
     def offline(*_, **__):
         raise OSError
