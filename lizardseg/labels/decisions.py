@@ -47,6 +47,7 @@ class Source(NamedTuple):
         return same_size and (not self.sample or self.sample == file_sample(path))
 
     def stored(self) -> str:
+        """The text that rows are matched by, which has no sample where none was recorded."""
         return json.dumps(self if self.sample else self[:-1])
 
 
