@@ -136,7 +136,8 @@ def mask_folder(folder: Path, top: Path) -> Path | None:
     return next((top.joinpath(*parts[: n + 1]) for n, part in enumerate(parts) if MASK_FOLDER.fullmatch(part)), None)
 
 
-def _shared_start(first: Iterable[str], second: Iterable[str]) -> int:
+def shared_start(first: Iterable[str], second: Iterable[str]) -> int:
+    """How many leading parts two paths have in common."""
     return sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
 
 
@@ -148,8 +149,8 @@ def _likeliest(found: list[Path], parts: list[str], label_file: Path) -> Path:
 
     def likeness(path: Path) -> tuple[int, ...]:
         folders = [fold(part) for part in path.absolute().parts[:-1]]
-        near = folders == home, _shared_start(folders, home), len(hints.intersection(folders))
-        return _shared_start(folders[::-1], wanted), *near, path.name == parts[-1]
+        near = folders == home, shared_start(folders, home), len(hints.intersection(folders))
+        return shared_start(folders[::-1], wanted), *near, path.name == parts[-1]
 
     best, second = sorted(found, key=likeness, reverse=True)[:2]
     if likeness(best) == likeness(second):

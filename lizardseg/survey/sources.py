@@ -1,17 +1,16 @@
 """Which file is which, after images have been moved, copied or overwritten since their count or review."""
 
-import operator
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, find_images
 from lizardseg.labels.decisions import Entry, Source, file_sample
+from lizardseg.labels.finder import shared_start
 from lizardseg.survey.results import Input, Results
 
 AWAY = -1  # the size of a file that is not there
@@ -99,7 +98,7 @@ def with_images_in(results: Results, images: PathLike) -> Results:
     for item in results.inputs:
         old = _parts(item.path)
         alike = [path for path in by_file[old[:1]] if not item.file_bytes or source_of(item).is_at(path)]
-        shared = {path: sum(takewhile(bool, map(operator.eq, old, _parts(path)))) for path in alike}
+        shared = {path: shared_start(old, _parts(path)) for path in alike}
         best = [path for path in alike if shared[path] == max(shared.values())]
         if best[1:]:
             raise ImageError(f"{best[0]} and {best[1]} could both be {item.image}; pass a narrower --images")
