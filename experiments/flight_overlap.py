@@ -20,7 +20,7 @@ from scipy.spatial import KDTree
 
 from lizardseg.imagery import find_images, read_picture
 from lizardseg.imagery.camera import read_pose
-from lizardseg.survey import frames
+from lizardseg.survey.overlap import frames
 from lizardseg.survey.results import Candidate, Input
 
 LENGTH_PX = 40

@@ -23,7 +23,7 @@ import numpy as np
 from lizardseg.cli._main import main as run_command
 from lizardseg.config import Config, load_config
 from lizardseg.data.generator import Generator
-from lizardseg.training import backend
+from lizardseg.training.engine import backend
 
 SECONDS = 4
 
@@ -73,7 +73,8 @@ def albumentations(generator: Generator, config: Config, rng: np.random.Generato
 
 def main() -> None:
     backend.start(load_config())
-    from lizardseg.training import fitting, looks, stages
+    from lizardseg.training.counter import fitting, looks
+    from lizardseg.training.engine import stages
 
     rng = np.random.default_rng(0)
 

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from scipy import special
 
-from lizardseg.survey import sampling
+from lizardseg.survey.review import sampling
 
 METHODS = ("", "plain_", "textbook_")
 SIDE = 40  # Plots along each side of the site.

@@ -28,7 +28,7 @@ from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import encoder_weights
 from lizardseg.predict.blending import average_views, look
 from lizardseg.predict.runtime import openvino_network
-from lizardseg.training import backend
+from lizardseg.training.engine import backend
 
 HERE = Path(__file__).parent
 FOLDS, SCORED_PX = 4, 256
@@ -73,7 +73,7 @@ def train_best(config: Config, images: list[LabelledImage], out: Path) -> Path:
     from lizardseg.models.deeplab import build_deeplab
     from lizardseg.models.losses import LOSSES
     from lizardseg.models.onnx_graph import write_onnx
-    from lizardseg.training.stages import Batch, Lesson, train_stages
+    from lizardseg.training.engine.stages import Batch, Lesson, train_stages
 
     ground, photos = ([square(i, side) for i in images if bool(i.annotations) == kind] for kind in (False, True))
 

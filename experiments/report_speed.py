@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from lizardseg.imagery import Georef, encode_picture, write_picture
-from lizardseg.survey.reporting import report
+from lizardseg.survey.report.reporting import report
 from lizardseg.survey.results import Candidate, Input, Results
 
 

@@ -12,49 +12,49 @@ if TYPE_CHECKING:
     from lizardseg.compose.scenes import append as append
     from lizardseg.config import Config as Config
     from lizardseg.demo_survey import demo as demo
+    from lizardseg.detection.detecting import detect as detect
+    from lizardseg.extraction import extract as extract
+    from lizardseg.inspection import inspect as inspect
     from lizardseg.labels import read_labels as read_labels
     from lizardseg.models.folder import export as export
     from lizardseg.models.folder import load_model as load_model
     from lizardseg.predict.evaluation import evaluate as evaluate
-    from lizardseg.survey.counting import count as count
-    from lizardseg.survey.estimation import estimate as estimate
-    from lizardseg.survey.inspection import inspect as inspect
-    from lizardseg.survey.reporting import report as report
+    from lizardseg.survey.count.counting import count as count
+    from lizardseg.survey.report.reporting import report as report
     from lizardseg.survey.results import load_results as load_results
-    from lizardseg.survey.reviewing import review as review
-    from lizardseg.survey.visits import visits as visits
-    from lizardseg.survey.watching import detect as detect
-    from lizardseg.training.detector import train_detector as train_detector
-    from lizardseg.training.extraction import extract as extract
-    from lizardseg.training.importing import import_darknet as import_darknet
+    from lizardseg.survey.review.estimation import estimate as estimate
+    from lizardseg.survey.review.server import review as review
+    from lizardseg.survey.review.visits import visits as visits
+    from lizardseg.training.counter.training import train as train
+    from lizardseg.training.detector.darknet_import import import_darknet as import_darknet
+    from lizardseg.training.detector.training import train_detector as train_detector
     from lizardseg.training.segmenter import train_segmenter as train_segmenter
-    from lizardseg.training.sweeping import sweep as sweep
-    from lizardseg.training.trainer import train as train
+    from lizardseg.training.sweeps.sweeping import sweep as sweep
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "Config": "config",
     "append": "compose.scenes",
-    "count": "survey.counting",
+    "count": "survey.count.counting",
     "demo": "demo_survey",
-    "detect": "survey.watching",
-    "estimate": "survey.estimation",
+    "detect": "detection.detecting",
+    "estimate": "survey.review.estimation",
     "evaluate": "predict.evaluation",
     "export": "models.folder",
-    "extract": "training.extraction",
-    "import_darknet": "training.importing",
-    "inspect": "survey.inspection",
+    "extract": "extraction",
+    "import_darknet": "training.detector.darknet_import",
+    "inspect": "inspection",
     "load_model": "models.folder",
     "load_results": "survey.results",
     "read_labels": "labels",
-    "report": "survey.reporting",
-    "review": "survey.reviewing",
-    "sweep": "training.sweeping",
-    "train": "training.trainer",
-    "train_detector": "training.detector",
+    "report": "survey.report.reporting",
+    "review": "survey.review.server",
+    "sweep": "training.sweeps.sweeping",
+    "train": "training.counter.training",
+    "train_detector": "training.detector.training",
     "train_segmenter": "training.segmenter",
-    "visits": "survey.visits",
+    "visits": "survey.review.visits",
 }
 __all__ = ["LizardsegError", *_HOMES]
 

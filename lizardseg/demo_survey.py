@@ -16,12 +16,12 @@ from lizardseg.compose.terrain import grassiness, render_ground
 from lizardseg.config import Compose
 from lizardseg.files import PathLike, require_unused, write_json
 from lizardseg.imagery import Georef, write_picture
-from lizardseg.labels.shapes import trace
+from lizardseg.labels.parsing.shapes import trace
 from lizardseg.predict.evaluation import evaluate
-from lizardseg.survey.counting import count
+from lizardseg.survey.count.counting import count
 from lizardseg.survey.results import Results
-from lizardseg.training.trainer import train
-from lizardseg.training.workshop import deadline_of
+from lizardseg.training.counter.training import train
+from lizardseg.training.engine.checkpoints import deadline_of
 
 log = logging.getLogger(__name__)
 GSD_M, CRS, CORNER = 0.002, "EPSG:32633", (370_000, 5_820_000)

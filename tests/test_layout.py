@@ -6,7 +6,7 @@ import lizardseg
 ROWS = [
     {"__main__"},
     {"cli"},
-    {"demo_survey"},
+    {"demo_survey", "inspection", "detection", "extraction"},
     {"survey", "training"},
     {"predict", "data"},
     {"models", "compose"},

@@ -14,7 +14,7 @@ import lizardseg
 from lizardseg.cli._options import Bands, Gsd, Images, parse_bands
 
 if TYPE_CHECKING:
-    from lizardseg.survey.inspection import Inspection
+    from lizardseg.inspection import Inspection
 
 
 def command(

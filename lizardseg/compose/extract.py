@@ -17,7 +17,7 @@ from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, Window, find_images, read_picture
 from lizardseg.labels import Annotation, LabelledImage, NoLabelsError, rasterise
 from lizardseg.labels.bodies import check_size
-from lizardseg.labels.entries import UNNAMED
+from lizardseg.labels.parsing.entries import UNNAMED
 from lizardseg.labels.sets import labelled_set
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lizardseg.labels.annotations import Annotation, LabelledImage, Labels, rasterise
-    from lizardseg.labels.entries import NoLabelsError, UnknownFormatError
+    from lizardseg.labels.parsing.entries import NoLabelsError, UnknownFormatError
     from lizardseg.labels.reading import read_labels
 
 __all__ = ["Annotation", "LabelledImage", "Labels", "NoLabelsError", "UnknownFormatError", "rasterise", "read_labels"]
-_HOMES = {"NoLabelsError": "entries", "UnknownFormatError": "entries", "read_labels": "reading"}
+_HOMES = {"NoLabelsError": "parsing.entries", "UnknownFormatError": "parsing.entries", "read_labels": "reading"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,11 +6,11 @@ import unicodedata
 import numpy as np
 import shapely
 
-from lizardseg.labels import shapes
 from lizardseg.labels.annotations import Annotation, LabelledImage, Labels
-from lizardseg.labels.entries import UNNAMED, Entry, Mark
 from lizardseg.labels.finder import ImageFinder
-from lizardseg.labels.limits import MAX_IMAGES, MAX_OBJECTS, require_within
+from lizardseg.labels.parsing import shapes
+from lizardseg.labels.parsing.entries import UNNAMED, Entry, Mark
+from lizardseg.labels.parsing.limits import MAX_IMAGES, MAX_OBJECTS, require_within
 
 
 def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[str]) -> Labels:

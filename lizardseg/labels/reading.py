@@ -7,15 +7,15 @@ from pathlib import Path
 from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery.discovery import is_image, walk
-from lizardseg.labels import coco, cvat, gis, labelme, tables, via, voc, yolo
 from lizardseg.labels.annotations import Labels
 from lizardseg.labels.assembly import assemble
 from lizardseg.labels.decisions import is_reviewed
-from lizardseg.labels.documents import Document, blamed_on
-from lizardseg.labels.entries import Entry, NoLabelsError, NoMosaicError, Reader, UnknownFormatError
 from lizardseg.labels.finder import DEPTH, ImageFinder
-from lizardseg.labels.masks import find_masks, read_masks
-from lizardseg.labels.reviewed import read_reviewed
+from lizardseg.labels.formats import coco, cvat, gis, labelme, tables, via, voc, yolo
+from lizardseg.labels.formats.masks import find_masks, read_masks
+from lizardseg.labels.formats.reviewed import read_reviewed
+from lizardseg.labels.parsing.documents import Document, blamed_on
+from lizardseg.labels.parsing.entries import Entry, NoLabelsError, NoMosaicError, Reader, UnknownFormatError
 
 READERS = (
     gis.READER,

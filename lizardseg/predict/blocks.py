@@ -12,8 +12,8 @@ import numpy as np
 from lizardseg.errors import ConfigError, ModelError
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.models.folder import Detector, Model
+from lizardseg.predict.cascade import Searcher, margin_px
 from lizardseg.predict.objects import Detection, distinct
-from lizardseg.predict.search import Searcher, margin_px
 
 if TYPE_CHECKING:
     from lizardseg.labels import LabelledImage

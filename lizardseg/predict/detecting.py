@@ -9,9 +9,9 @@ from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.metrics.boxes import box_iou
 from lizardseg.models.detector_config import DetectorSection
 from lizardseg.models.folder import Detector
+from lizardseg.predict.cascade import NEAR_MISS, SEAM_PX, Found
 from lizardseg.predict.objects import CIRCLE, Detection, distinct, logit, sigmoid
 from lizardseg.predict.runtime import Maps, load_network
-from lizardseg.predict.search import NEAR_MISS, SEAM_PX, Found
 
 AP_FLOOR = 0.005  # average precision needs the doubtful boxes too
 TILE_PX = 1024  # of the network's pixels, without margins

@@ -75,7 +75,9 @@ def read_polygons(path: PathLike) -> tuple[Boundary, dict[str, list[Any]]]:
 
     Raises a LizardsegError if the file is unreadable, holds no polygons or does not place them on Earth.
     """
-    from lizardseg.labels.layers import read_layer  # Most counts have no GIS file, and need not load a second GDAL.
+    from lizardseg.labels.parsing.layers import (
+        read_layer,  # Most counts have no GIS file, and need not load a second GDAL.
+    )
 
     layer = read_layer(path)
     shapes = _mend(shapely.force_2d(np.array(list(layer.shapes), object)))

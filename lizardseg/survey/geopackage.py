@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 
 from lizardseg.imagery.georef import LONLAT
-from lizardseg.survey.gallery import crop_key
 from lizardseg.survey.grouping import grouped
+from lizardseg.survey.report.gallery import crop_key
 from lizardseg.survey.results import COLUMNS, Results
 
 

@@ -23,8 +23,8 @@ from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import Weights, encoder_weights
 from lizardseg.models.folder import FORMAT_VERSION
 from lizardseg.predict.segmenting import MARGIN, Segmenter
-from lizardseg.training.figures import Sample
-from lizardseg.training.tracking import Run
+from lizardseg.training.tracking.figures import Sample
+from lizardseg.training.tracking.runs import Run
 
 WHOLE_SHARE = 0.25  # samples that show the whole photo, for when there is no box
 MAX_SCORED = 40
@@ -100,7 +100,7 @@ def fit_segmenter(
     from lizardseg.models.deeplab import build_deeplab
     from lizardseg.models.losses import LOSSES
     from lizardseg.models.onnx_graph import write_onnx
-    from lizardseg.training.stages import Lesson, planned_steps, train_stages
+    from lizardseg.training.engine.stages import Lesson, planned_steps, train_stages
 
     def batch(rng: np.random.Generator, _: Stage, __: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         drawn = [_sample(rng, cache, pieces[rng.integers(len(pieces))], config) for _ in range(config.data.batch_size)]

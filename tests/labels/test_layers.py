@@ -9,7 +9,7 @@ from affine import Affine
 
 from lizardseg.errors import LabelError
 from lizardseg.labels import read_labels
-from lizardseg.labels.layers import read_layer
+from lizardseg.labels.parsing.layers import read_layer
 from tests.labels.label_writers import CRS, TRANSFORM, mosaic, picture, save, write
 
 
@@ -77,7 +77,7 @@ def test_a_small_layer_takes_little_memory_and_one_past_the_limit_is_refused(tmp
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 2e6
-    monkeypatch.setattr("lizardseg.labels.layers.MAX_OBJECTS", count - 1)
+    monkeypatch.setattr("lizardseg.labels.parsing.layers.MAX_OBJECTS", count - 1)
     with pytest.raises(LabelError, match="features is past the limit"):
         read_layer(path)
 

@@ -3,8 +3,8 @@ import shapely
 
 from lizardseg.errors import LabelError
 from lizardseg.labels.decisions import is_reviewed
-from lizardseg.labels.reviewed import read_reviewed
-from lizardseg.survey.ledger import Ledger
+from lizardseg.labels.formats.reviewed import read_reviewed
+from lizardseg.survey.review.ledger import Ledger
 from tests.survey.review_surveys import check, count, image, search
 
 

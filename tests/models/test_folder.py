@@ -8,7 +8,7 @@ import lizardseg
 from lizardseg.config import flatten, load_config
 from lizardseg.errors import ModelError
 from lizardseg.imagery import write_picture
-from lizardseg.training.backend import load_keras
+from lizardseg.training.engine.backend import load_keras
 from tests.standin import make_model, scene
 
 

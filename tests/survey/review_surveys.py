@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 
 from lizardseg.imagery import Georef, write_picture
-from lizardseg.survey.ledger import Ledger
 from lizardseg.survey.results import Candidate, Input, Results, load_results, save_results
+from lizardseg.survey.review.ledger import Ledger
 
 LENGTH = 20  # So plots are at most 600 by 400 pixels.
 

@@ -9,11 +9,11 @@ import pytest
 import lizardseg
 from lizardseg.errors import ImageError
 from lizardseg.imagery import write_picture
-from lizardseg.labels.reviewed import read_reviewed
+from lizardseg.labels.formats.reviewed import read_reviewed
 from lizardseg.survey.results import load_results
-from lizardseg.survey.reviewing import serving
+from lizardseg.survey.review.server import serving
 from tests.standin import make_model, scene
-from tests.survey.counting.surveys import mosaic
+from tests.survey.count.surveys import mosaic
 from tests.survey.review_surveys import check, count, image
 
 FOUND = [(100, 100, 0.9), (700, 100, 0.8), (300, 500, 0.7)]

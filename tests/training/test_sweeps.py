@@ -9,9 +9,9 @@ import lizardseg
 from lizardseg.cli._main import main
 from lizardseg.config import load_config
 from lizardseg.errors import ConfigError, LizardsegError, OutputError
-from lizardseg.training import sweeping
-from lizardseg.training.searches import propose
-from lizardseg.training.space import as_settings, read_plan
+from lizardseg.training.sweeps import sweeping
+from lizardseg.training.sweeps.searches import propose
+from lizardseg.training.sweeps.space import as_settings, read_plan
 from tests.discs import ONE_LOOK
 from tests.guard import run_guarded
 from tests.training.comet_server import KEY, logged_metrics, read_archive

@@ -15,8 +15,8 @@ from lizardseg.config import load_config
 from lizardseg.errors import ConfigError
 from lizardseg.imagery import read_picture
 from lizardseg.metrics.scores import Tally
-from lizardseg.training import comet, tracking
-from lizardseg.training.figures import FOUND_RGB, TRUE_RGB, Sample, draw_sample, precision_recall
+from lizardseg.training.tracking import comet, runs
+from lizardseg.training.tracking.figures import FOUND_RGB, TRUE_RGB, Sample, draw_sample, precision_recall
 from tests.discs import TINY
 from tests.guard import run_guarded
 from tests.models.test_networks import resnet18_weights
@@ -106,7 +106,7 @@ def test_a_run_keeps_its_own_record_without_comet(trained):
 
 def record(out, mode, meanwhile=lambda run: None):
     """The least that a training does."""
-    run = tracking.Run(out, comet=mode)
+    run = runs.Run(out, comet=mode)
     with run.working(load_config(settings={"model.filters": 12})) as config:
         meanwhile(run)
         run.epoch("net", {"stage": "rough", "steps": 5, "learning_rate": 0.1, "loss": 2.5})
@@ -148,23 +148,23 @@ def test_an_outage_neither_stops_nor_hangs_a_run_and_loses_nothing(trouble, midw
 
 def test_comet_mistakes_name_the_remedy(server, tmp_path, monkeypatch):
     with pytest.raises(ConfigError, match="online or offline"):
-        tracking.Run(tmp_path, comet="yes")
+        runs.Run(tmp_path, comet="yes")
     monkeypatch.delenv("COMET_API_KEY")
     monkeypatch.setenv("HOME", str(tmp_path))
     with pytest.raises(ConfigError, match="COMET_API_KEY"):
         record(tmp_path / "model", "online")
     monkeypatch.setattr(comet, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"pip install 'lizardseg\[comet\]'"):
-        tracking.Run(tmp_path, comet="offline")
+        runs.Run(tmp_path, comet="offline")
 
 
 def test_the_budget_leaves_out_a_download_and_keeps_time_for_closing(tmp_path, monkeypatch):
     clock = [100.0]
-    monkeypatch.setattr(tracking, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    run = tracking.Run(tmp_path, minutes=1)
+    monkeypatch.setattr(runs, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    run = runs.Run(tmp_path, minutes=1)
     with run.unclocked():
         clock[0] += 500
-    assert run.deadline == 100 + 60 + 500 - tracking.CLOSING_S[None]
+    assert run.deadline == 100 + 60 + 500 - runs.CLOSING_S[None]
 
 
 def test_the_precision_recall_curve_follows_the_threshold_down():

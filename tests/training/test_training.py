@@ -7,7 +7,7 @@ import pytest
 import lizardseg
 from lizardseg.errors import ModelError, OutputError
 from lizardseg.imagery import write_picture
-from lizardseg.training import stages
+from lizardseg.training.engine import stages
 from tests.discs import ONE_LOOK, TINY, disc_scene
 
 

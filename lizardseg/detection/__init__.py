@@ -1,0 +1,1 @@
+"""A trained detector run on photos and video."""

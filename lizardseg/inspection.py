@@ -1,0 +1,242 @@
+"""What is in a set of labels or images, what is wrong with it, and whether a model suits it."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyproj
+
+from lizardseg.errors import ImageError, LabelError, check_options
+from lizardseg.files import PathLike, require_unused
+from lizardseg.imagery import Raster, find_images
+from lizardseg.imagery.camera import read_pose
+from lizardseg.imagery.discovery import is_image
+from lizardseg.imagery.formats import identify
+from lizardseg.labels import LabelledImage, Labels, NoLabelsError, UnknownFormatError, read_labels
+from lizardseg.labels.bodies import check_size, extents
+from lizardseg.labels.parsing.entries import NoMosaicError
+from lizardseg.labels.samples import spread, write_samples
+from lizardseg.models.folder import Model, load_model
+
+_DECODED_IMAGES, _DECODED_PX = 16, 50_000_000
+_SIZE_TOLERANCE = 1.5
+_SMALLEST_ANIMAL_PX = 8
+_LISTED_PROBLEMS = 20
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One image. `gsd_mm` is what counting would use; `camera_gsd_mm` is estimated from a drone photo's height."""
+
+    path: str
+    width_px: int
+    height_px: int
+    crs: str | None
+    gsd_mm: float | None
+    camera_gsd_mm: float | None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """For imagery alone, `format` is None and the counts of labels are zero.
+
+    `length_px`: for each class, the least, median and greatest long side of its boxes. `model_suits` is None without
+    a model or where it cannot be told; `model_reason` says why.
+    """
+
+    path: str
+    kind: Literal["labels", "imagery"]
+    images: int
+    megapixels: float
+    gsd_mm: float | None
+    problems: list[str]
+    files: list[Picture]
+    pictures: list[str]
+    model_suits: bool | None
+    model_reason: str | None
+    format: str | None = None
+    objects: int = 0
+    classes: dict[str, int] = field(default_factory=dict)
+    shapes: dict[str, int] = field(default_factory=dict)
+    length_px: dict[str, dict[str, float]] = field(default_factory=dict)
+    empty_images: int = 0
+    ignored: int = 0
+    groups: int = 0
+
+
+def inspect(
+    path: PathLike,
+    images: PathLike | None = None,
+    model: PathLike | Model | None = None,
+    out: PathLike | None = None,
+    bands: Sequence[int] | None = None,
+    gsd_mm: float | None = None,
+) -> Inspection:
+    """Describe labels, an image or a folder of images. With `out`, write sample pictures there, labels drawn on.
+
+    Every image's header is read, and the pixels of a few. Raises LizardsegError if nothing at `path` can be used.
+    """
+    check_options(gsd_mm=gsd_mm)
+    if out is not None:
+        require_unused(Path(out))
+    counter = None if model is None else load_model(model)
+    problems: list[str] = []
+    labels = _labels(Path(path), images, bands, problems)
+    labelled = {image.path: image for image in labels.images} if labels else {}
+    files = _pictures(list(labelled) or find_images([path]), labelled, bands, gsd_mm, problems)
+    counts = _counts(labels) if labels else {}
+    problems += _doubts(counts) if labels else []
+    known = [file.gsd_mm for file in files if file.gsd_mm]
+    if known and max(known) > _SIZE_TOLERANCE * min(known):
+        problems.append(f"resolutions range from {min(known):,.1f} to {max(known):,.1f} mm a pixel")
+    if 0 < len(known) < len(files):
+        problems.append(f"{len(files) - len(known)} images have no known resolution, and the others do")
+    suits, reason = _suitability(counter, files, labelled) if counter else (None, None)
+    usable = [labelled.get(Path(f.path)) or LabelledImage(Path(f.path), f.width_px, f.height_px) for f in files]
+    return Inspection(
+        path=str(path),
+        kind="labels" if labels else "imagery",
+        images=len(labelled) or len(files),
+        megapixels=round(sum(file.width_px * file.height_px for file in files) / 1e6, 3),
+        gsd_mm=float(np.median(known)) if known else None,
+        problems=problems,
+        files=files,
+        pictures=[] if out is None else [str(sample) for sample in write_samples(usable, Path(out), bands)],
+        model_suits=suits,
+        model_reason=reason,
+        **counts,
+    )
+
+
+def _labels(path: Path, images: PathLike | None, bands: Sequence[int] | None, problems: list[str]) -> Labels | None:
+    """None where `path` is imagery."""
+    if is_image(path.name) and not path.is_dir():
+        return None
+    try:
+        labels = read_labels(path, images, bands)
+    except (NoLabelsError, UnknownFormatError, NoMosaicError) as error:
+        try:
+            find_images([path]) if path.is_dir() else identify(path)
+        except ImageError:
+            raise error from None
+        if path.is_dir() and not isinstance(error, NoLabelsError):
+            problems.append(str(error))
+        return None
+    problems += labels.notes
+    return labels
+
+
+def _pictures(
+    paths: list[Path],
+    labelled: dict[Path, LabelledImage],
+    bands: Sequence[int] | None,
+    gsd_mm: float | None,
+    problems: list[str],
+) -> list[Picture]:
+    """The images that can be used. The others become problems, unless there is nothing else."""
+    files, faults = [], []
+    decoded, budget_px = set(spread(paths, _DECODED_IMAGES)), _DECODED_PX
+    for path in paths:
+        try:
+            with Raster(path, bands) as raster:
+                if path in labelled:
+                    check_size(labelled[path], raster)
+                if path in decoded and raster.width * raster.height <= budget_px:
+                    budget_px -= raster.width * raster.height
+                    valid = raster.read().valid
+                    if valid is not None and not valid.any():
+                        problems.append(f"{path}: every pixel is nodata")
+                if path in decoded and raster.collar:
+                    problems.append(f"{path}: marks no nodata, so its plain white or black collar is taken for that")
+                files.append(_picture(raster, gsd_mm, with_camera=path not in labelled))
+        except (ImageError, LabelError) as error:
+            faults.append(error)
+    if faults and not files:
+        raise faults[0]
+    problems += map(str, faults[:_LISTED_PROBLEMS])
+    if faults[_LISTED_PROBLEMS:]:
+        problems.append(f"{len(faults) - _LISTED_PROBLEMS} more images cannot be used")
+    return files
+
+
+def _picture(raster: Raster, gsd_mm: float | None, with_camera: bool) -> Picture:
+    crs = None
+    if raster.georef and raster.pixel_size_m:
+        crs = pyproj.CRS(raster.georef.crs).name
+        gsd_mm = gsd_mm or round(1000 * math.sqrt(math.prod(raster.pixel_size_m)), 3)
+    pose = read_pose(raster.path) if with_camera and not crs else None
+    camera_gsd_mm = round(1000 * pose.gsd_m, 3) if pose and pose.gsd_m else None
+    return Picture(str(raster.path), raster.width, raster.height, crs, gsd_mm, camera_gsd_mm)
+
+
+def _lengths(image: LabelledImage) -> np.ndarray:
+    """The long side of each animal's box; 0 for a point."""
+    boxes = extents(image.annotations, 0)
+    return (boxes[:, 2:] - boxes[:, :2]).max(1)
+
+
+def _counts(labels: Labels) -> dict[str, Any]:
+    notes = [note for image in labels.images for note in image.annotations]
+    lengths: dict[str, list[float]] = {}
+    for image in labels.images:
+        for note, length in zip(image.annotations, _lengths(image).tolist(), strict=True):
+            if length:
+                lengths.setdefault(note.label, []).append(length)
+    return {
+        "format": labels.format,
+        "objects": len(notes),
+        "classes": dict(sorted(Counter(note.label for note in notes).items())),
+        "shapes": dict(Counter(note.kind for note in notes)),
+        "length_px": {
+            name: dict(zip(("min", "median", "max"), np.percentile(found, [0, 50, 100]).round(1).tolist(), strict=True))
+            for name, found in sorted(lengths.items())
+        },
+        "empty_images": sum(not image.annotations for image in labels.images),
+        "ignored": sum(len(image.ignored) for image in labels.images),
+        "groups": len({image.group or image.path for image in labels.images}),
+    }
+
+
+def _doubts(counts: dict[str, Any]) -> list[str]:
+    doubts = [] if counts["objects"] else ["there are no animals in these labels"]
+    for name, length in counts["length_px"].items():
+        if length["median"] < _SMALLEST_ANIMAL_PX:
+            doubts.append(f"{name!r} is only about {length['median']:g} px long; fly lower if it is often missed")
+    rare = [name for name, count in counts["classes"].items() if count < min(5, counts["objects"] / 100)]
+    if rare:
+        doubts.append(f"{', '.join(map(repr, rare[:10]))}: fewer than 5 labels; check the spelling")
+    return doubts
+
+
+def _suitability(model: Model, files: list[Picture], labelled: dict[Path, LabelledImage]) -> tuple[bool | None, str]:
+    """Resolution and the animals' size are all that can be judged without counting."""
+    if model.config.get("detector", {}).get("view") == "whole":
+        return None, "this detector fits each photo into its input, so their resolution does not matter to `detect`"
+    scales = [file.gsd_mm / (1000 * model.gsd_m) if file.gsd_mm and model.gsd_m else None for file in files]
+    known = [scale for scale in scales if scale]
+    if coarse := [scale for scale in known if scale > _SIZE_TOLERANCE]:
+        return False, (
+            f"{len(coarse)} of {len(files)} images are up to {max(coarse):.3g} times coarser than the model's, so an "
+            f"animal is {model.length_px / max(coarse):.1f} px long, not {model.length_px:.0f}; fly lower or retrain"
+        )
+    lengths = [
+        length * (scale or 1)
+        for file, scale in zip(files, scales, strict=True)
+        if (image := labelled.get(Path(file.path)))
+        for length in _lengths(image)
+        if length
+    ]
+    if lengths:
+        length = float(np.median(lengths))
+        suits = 1 / _SIZE_TOLERANCE <= length / model.length_px <= _SIZE_TOLERANCE
+        reason = f"the model would see these animals {length:.0f} px long, and learned them at {model.length_px:.0f} px"
+        return suits, reason
+    if len(known) == len(files):
+        return True, f"the pixels are {np.median(known):.3g} times the size of the model's, and are resampled to match"
+    if not model.gsd_m:
+        return None, f"the model's resolution is not known; check that animals are about {model.length_px:.0f} px long"
+    return None, f"the images' resolution is not known; give --gsd-mm (the model's is {1000 * model.gsd_m:.3g} mm)"

@@ -1,0 +1,1 @@
+"""What the readers share: documents, sheets, layers, shapes and limits."""

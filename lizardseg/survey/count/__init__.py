@@ -1,0 +1,1 @@
+"""A counting job: planning its blocks, searching them, and publishing the result."""

@@ -1,0 +1,110 @@
+"""From searched blocks to a survey: each input's animals and ground, with overlaps and the boundary settled."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+import shapely
+
+from lizardseg.imagery import Window, encode_picture
+from lizardseg.imagery.geometry import polygons
+from lizardseg.predict.blocks import join_blocks
+from lizardseg.predict.objects import Detection
+from lizardseg.survey.count.blocks import Search, Searched, Task
+from lizardseg.survey.count.journal import Journal
+from lizardseg.survey.count.planning import Plan
+from lizardseg.survey.grouping import grouped
+from lizardseg.survey.overlap.frames import reconcile
+from lizardseg.survey.report.gallery import crop_key
+from lizardseg.survey.results import Candidate, Input
+
+if TYPE_CHECKING:
+    from lizardseg.survey.boundary import Boundary
+
+Place = tuple[str, float, float]
+
+
+@dataclass
+class Survey:
+    """`outlines` (rings in pixels) and `crops` (JPEGs) are by (image, x_px, y_px)."""
+
+    inputs: list[Input] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)
+    outlines: dict[Place, np.ndarray] = field(default_factory=dict)
+    crops: dict[Place, bytes] = field(default_factory=dict)
+
+
+def assemble(plans: list[Plan], journal: Journal, search: Search, area: "Boundary | None", folder: Path) -> Survey:
+    """Gather the plans' tasks, which must all be in the journal, and write the previews into `folder`."""
+    survey, features = Survey(), {}
+    (folder / "previews").mkdir()
+    for number, plan in enumerate(plans, 1):
+        item, blocks = plan.item, [journal.get(task.key) for task in plan.tasks]
+        if blocks:
+            item = replace(item, preview=f"previews/preview-{number}.jpg")
+            (folder / str(item.preview)).write_bytes(_preview(item, plan.tasks, blocks))
+            if blocks[0].features:
+                features[item.image] = {key: np.vstack([b.features[key] for b in blocks]) for key in blocks[0].features}
+        shapes = [block.shape for block in blocks if not block.shape.is_empty] or [shapely.Polygon()]
+        survey.inputs.append(_with_ground(item, shapely.union_all(shapes).simplify(0) if shapes[1:] else shapes[0]))
+        found = join_blocks(search.model, [block.detections for block in blocks])
+        if item.error:  # A block sees a little way into its neighbours, and a failed one adds no area.
+            found = [one for one in found if shapely.intersects_xy(survey.inputs[-1].searched, one.x, one.y)]
+        crops = {place: jpeg for block in blocks for place, jpeg in block.crops.items()}
+        for one, candidate in zip(found, _candidates(plan, found, search), strict=True):
+            survey.candidates.append(candidate)
+            survey.outlines[crop_key(candidate)] = one.outline
+            if (one.x, one.y) in crops:
+                survey.crops[crop_key(candidate)] = crops[one.x, one.y]
+    survey.inputs, survey.candidates = reconcile(survey.inputs, survey.candidates, features)
+    if area:
+        survey.inputs, survey.candidates = _cut(survey, area)
+    return survey
+
+
+def _with_ground(item: Input, shape: shapely.Geometry) -> Input:
+    return replace(item, searched=shape, area_ha=item.georef.area_m2(shape) / 1e4 if item.georef else None)
+
+
+def _candidates(plan: Plan, found: list[Detection], search: Search) -> list[Candidate]:
+    if not found:
+        return []
+    item = plan.item
+    xy = np.round([(one.x, one.y) for one in found], 2)
+    lonlats = item.georef.to_ground(xy).round(10).tolist() if item.georef else [(None, None)] * len(found)
+    size_m = plan.pixel_size_m or (item.georef and item.georef.pixel_size_m(item.width_px / 2, item.height_px / 2))
+    candidates = []
+    for one, (x, y), (lon, lat) in zip(found, xy.tolist(), lonlats, strict=True):
+        x0, y0, x1, y1 = (round(float(side), 2) for side in one.box)
+        length_px = length = one.length
+        if size_m and abs(size_m[1] / size_m[0] - 1) > 1e-3:
+            length = one.placed(0, 0, 1, size_m[1] / size_m[0]).length
+        length_m = round(length * size_m[0], 5) if size_m else None
+        what = (item.image, x, y, round(one.score, 6), search.model.classes[one.label], x0, y0, x1, y1)
+        candidates.append(Candidate(*what, round(length_px, 2), lon, lat, length_m, one.score >= search.threshold))
+    return candidates
+
+
+def _cut(survey: Survey, area: "Boundary") -> tuple[list[Input], list[Candidate]]:
+    inputs, candidates, by_image = [], [], grouped(survey.candidates, "image")
+    for item in survey.inputs:
+        inside = area.in_pixels(item.georef, item.width_px, item.height_px) if item.georef else shapely.Polygon()
+        shapely.prepare(inside)
+        inputs.append(_with_ground(item, polygons(item.searched & inside)))
+        candidates += [one for one in by_image[item.image] if shapely.intersects_xy(inside, one.x_px, one.y_px)]
+    return inputs, candidates
+
+
+def _preview(item: Input, tasks: tuple[Task, ...], blocks: list[Searched]) -> bytes:
+    if tasks[0].whole:
+        return blocks[0].preview
+    width, height = (max(round(side * tasks[0].preview_scale), 1) for side in (item.width_px, item.height_px))
+    picture = np.full((height, width, 3), 128, np.uint8)
+    for task, block in zip(tasks, blocks, strict=True):
+        place: Window = task.block.in_source(width, height)
+        if place.width and place.height:
+            piece = cv2.imdecode(np.frombuffer(block.preview, np.uint8), cv2.IMREAD_COLOR_RGB)
+            picture[place.slices] = cv2.resize(piece, (place.width, place.height))
+    return encode_picture(picture, quality=85)

@@ -1,0 +1,94 @@
+"""Where blocks are searched: on this process's threads, or on a Dask cluster."""
+
+import logging
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from lizardseg.errors import ConfigError, ImageError, LizardsegError
+from lizardseg.predict.runtime import cores
+from lizardseg.survey.count.blocks import Search, Searched, Task, run_task
+
+log = logging.getLogger(__name__)
+
+CONNECT_S = 10
+_LEAVE_CTRL_C_TO_CLIENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+Outcomes = Generator[tuple[Task, Searched | ImageError], None, None]
+
+
+def check_cluster(workers: int | None, scheduler: str | None) -> None:
+    if workers is not None and scheduler is not None:
+        raise ConfigError("--workers starts a cluster and --scheduler joins one; give only one of them")
+    if workers is not None and not 1 <= workers <= 4 * cores():
+        raise ConfigError(f"--workers must be from 1 to {4 * cores()} on this machine, not {workers}")
+    if (workers is not None or scheduler is not None) and not find_spec("distributed"):
+        raise ConfigError("--workers and --scheduler need Dask; install it with: pip install 'lizardseg[cluster]'")
+
+
+def run_tasks(search: Search, tasks: Sequence[Task], workers: int | None, scheduler: str | None) -> Outcomes:
+    """Yield each task as it ends, with what it found or why it could not be read. Closing drops those not begun."""
+    return (
+        _on_threads(search, tasks)
+        if workers is None and scheduler is None
+        else _on_dask(search, tasks, workers, scheduler)
+    )
+
+
+def _attempt(search: Search, task: Task) -> Searched | ImageError:
+    try:
+        return run_task(search, task)
+    except ImageError as error:
+        return ImageError(str(error))  # Its traceback would keep the block's pixels alive.
+
+
+def _on_threads(search: Search, tasks: Sequence[Task]) -> Outcomes:
+    threads = ThreadPoolExecutor(cores())
+    try:
+        futures = {threads.submit(_attempt, search, task): task for task in tasks}
+        for future in as_completed(futures):
+            yield futures.pop(future), future.result()
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _on_dask(search: Search, tasks: Sequence[Task], workers: int | None, scheduler: str | None) -> Outcomes:
+    import distributed
+
+    with ExitStack() as stack:
+        stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
+        address: Any = scheduler
+        if workers:
+            cluster = distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=max(cores() // workers, 1),
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",  # Even without a dashboard, Dask answers HTTP, by default to anyone.
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                preload=_LEAVE_CTRL_C_TO_CLIENT,
+                silence_logs=logging.CRITICAL,
+            )
+            address = stack.enter_context(cluster)
+        try:
+            client = stack.enter_context(distributed.Client(address, timeout=CONNECT_S, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"--scheduler {scheduler}: cannot join it ({error}); check the address") from None
+        if not client.nthreads():
+            log.info("Waiting for the cluster's first worker")
+        futures = dict(zip(client.map(partial(_attempt, search), tasks, key="block", pure=False), tasks, strict=True))
+        # A result that is lost with its worker is computed again, and `result` waits for that.
+        for future in distributed.as_completed(list(futures), loop=client.loop):
+            task = futures.pop(future)
+            try:
+                outcome = future.result()
+            except distributed.KilledWorker:
+                outcome = ImageError(
+                    f"{task.path}: each worker that searched one of its blocks died; check their memory"
+                )
+            except (CancelledError, OSError):
+                raise LizardsegError("lost the connection to the cluster; run the same command to resume") from None
+            future.release()
+            yield task, outcome

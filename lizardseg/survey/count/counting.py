@@ -1,0 +1,162 @@
+"""Counting a survey: plan the blocks, search those that are not in the journal, and publish the result."""
+
+import logging
+import os
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace as changed
+from pathlib import Path
+from typing import Any
+
+from lizardseg.errors import ConfigError, ImageError, check_options
+from lizardseg.files import PathLike
+from lizardseg.imagery import find_images
+from lizardseg.models.folder import Model, load_model
+from lizardseg.predict.blocks import check_search
+from lizardseg.survey.boundary import read_boundary
+from lizardseg.survey.count.assembly import assemble
+from lizardseg.survey.count.blocks import Search
+from lizardseg.survey.count.cluster import check_cluster, run_tasks
+from lizardseg.survey.count.journal import Journal
+from lizardseg.survey.count.planning import Plan, input_version, plan_inputs
+from lizardseg.survey.count.progress import progress
+from lizardseg.survey.count.publishing import check_folder, staged, workspace
+from lizardseg.survey.geopackage import write_geopackage
+from lizardseg.survey.overlap.frames import gsd_by_height_m
+from lizardseg.survey.report.habitats import chosen_habitats
+from lizardseg.survey.report.reporting import report
+from lizardseg.survey.results import Effort, Input, Results, file_stems, printable, save_results
+
+log = logging.getLogger(__name__)
+
+
+def count(
+    inputs: PathLike | Iterable[PathLike],
+    model: PathLike | Model,
+    out: PathLike,
+    *,
+    threshold: float | None = None,
+    gsd_mm: float | None = None,
+    exhaustive: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    bands: Sequence[int] | None = None,
+    area: PathLike | None = None,
+    habitats: PathLike | None = None,
+    habitat_field: str | None = None,
+    overlays: bool = False,
+    probability: bool = False,
+    replace: bool = False,
+) -> Results:
+    """Search images (files, folders or globs) with a model, and write the results folder `out`.
+
+    The options are those of `lizardseg count`. A second call searches only what is new, changed or unfinished.
+    An input that cannot be read does not stop the rest: it has an `error`, and the result is not `complete`.
+    Raises a LizardsegError, and leaves any earlier result as it was, if an option is bad or nothing can be read.
+    """
+    started, out = time.monotonic(), Path(out)
+    check_options(threshold, gsd_mm)
+    check_cluster(workers, scheduler)
+    model = load_model(model)
+    check_search(model, exhaustive, probability)
+    model = changed(model, folder=model.folder.resolve())
+    threshold = model.threshold if threshold is None else float(threshold)
+    search = Search(model, model.fingerprint(), threshold, exhaustive, tuple(bands) if bands else None, probability)
+    paths = find_images([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
+    check_folder(out, paths, replace)
+    boundary = None if area is None else read_boundary(area)
+    habitat_shapes = chosen_habitats(habitats, habitat_field)
+    plans = plan_inputs(paths, search, gsd_mm / 1000 if gsd_mm else None, boundary)
+    _require_work(plans, area)
+    description = {"name": model.folder.name, **model.describe()}
+    settings: dict[str, Any] = {"threshold": threshold, "gsd_mm": gsd_mm, "exhaustive": exhaustive}
+    settings |= {"bands": search.bands and list(search.bands), "probability": probability}
+    settings |= {"area": area and printable(str(Path(area).absolute()))}
+    with workspace(out) as journal:
+        plans, megapixels = _search(plans, search, journal, workers, scheduler)
+        _require_work(plans, area)
+        with staged(out) as stage:
+            if probability:
+                stems = file_stems([plan.item for plan in plans])
+                plans = [_with_map(plan, stem, journal, stage) for plan, stem in zip(plans, stems, strict=True)]
+            survey = assemble(plans, journal, search, boundary, stage)
+            found = (tuple(survey.inputs), tuple(survey.candidates))
+            results = Results(stage, *found, model.classes, threshold, description, settings)
+            if boundary and not results.area_ha:
+                _require_work([changed(plan, tasks=()) for plan in plans], area)
+            write_geopackage(stage / "detections.gpkg", results, survey.outlines)
+            save_results(results)
+            report(results, habitats=habitat_shapes, overlays=overlays, crops=survey.crops)
+        if results.complete:  # Otherwise an input may only be out of reach, and its blocks still good.
+            journal.keep_only([task.key for plan in plans for task in plan.tasks])
+    _warn(results.inputs, model)
+    return changed(results, folder=out, effort=Effort(megapixels, time.monotonic() - started))
+
+
+def _require_work(plans: list[Plan], area: PathLike | None) -> None:
+    if any(plan.tasks for plan in plans):
+        return
+    if errors := [plan.item.error for plan in plans if plan.item.error]:
+        raise ImageError(errors[0] + (f" ({len(errors) - 1} more inputs failed too)" if errors[1:] else ""))
+    if plans:
+        raise ConfigError(f"{area}: covers none of the inputs; check its CRS and the inputs' positions")
+    raise ConfigError("no inputs were given; name a picture, a mosaic or a folder of them")
+
+
+def _search(
+    plans: list[Plan], search: Search, journal: Journal, workers: int | None, scheduler: str | None
+) -> tuple[list[Plan], float]:
+    """Fill the journal. Returns the plans less the tasks that failed, and the megapixels that were newly searched."""
+    done, errors = journal.done(), {}
+    sizes = {task.key: plan.megapixels(task) for plan in plans for task in plan.tasks}
+    todo = [task for plan in plans for task in plan.tasks if task.key not in done]
+    if len(todo) < len(sizes):
+        log.info("%d of %d blocks are already searched", len(sizes) - len(todo), len(sizes))
+    if todo:
+        total_mp, todo_mp = sum(sizes.values()), sum(sizes[task.key] for task in todo)
+        outcomes = run_tasks(search, todo, workers, scheduler)
+        with closing(outcomes), progress(total_mp, total_mp - todo_mp) as advance:
+            for task, outcome in outcomes:
+                if isinstance(outcome, ImageError):
+                    errors[task.key] = str(outcome)
+                else:
+                    journal.add(task.key, outcome)
+                advance(sizes[task.key])
+    return [_settled(plan, errors) for plan in plans], sum(sizes[task.key] for task in todo if task.key not in errors)
+
+
+def _settled(plan: Plan, errors: dict[str, str]) -> Plan:
+    item, good = plan.item, tuple(task for task in plan.tasks if task.key not in errors)
+    error = next((errors[task.key] for task in plan.tasks if task.key in errors), item.error)
+    if good and error:
+        error += f" ({len(plan.tasks) - len(good)} of its {len(plan.tasks)} blocks were not searched)"
+    if good and input_version(good[0].path) != good[0].version:
+        good, error = (), f"{item.path}: changed while it was being searched; run the same command again"
+    return changed(plan, item=changed(item, error=error), tasks=good) if error else plan
+
+
+def _with_map(plan: Plan, stem: str, journal: Journal, folder: Path) -> Plan:
+    from lizardseg.survey.count.probability import write_probability  # Photos are otherwise counted without GDAL.
+
+    if not plan.tasks:
+        return plan
+    name = f"probability/{stem}-probability.tif"
+    (folder / name).parent.mkdir(exist_ok=True)
+    write_probability(folder / name, plan, journal)
+    return changed(plan, item=changed(plan.item, probability=name))
+
+
+def _warn(inputs: Sequence[Input], model: Model) -> None:
+    unknown = [item.image for item in inputs if item.gsd_m is None and not item.searched.is_empty]
+    if model.gsd_m is None:
+        log.info("The model's ground resolution is unknown, so the pixels were used as they are")
+    elif unknown:
+        names = unknown[0] + (f" and {len(unknown) - 1} more" if unknown[1:] else "")
+        advice = f"the model's is {1000 * model.gsd_m:.3g} mm, and --gsd-mm gives theirs"
+        if guess_m := gsd_by_height_m(inputs):
+            advice += f" (about {1000 * guess_m:.3g} by the drone's height)"
+        log.warning("%s: ground resolution unknown, so the pixels were used as they are; %s", names, advice)
+    for item in inputs:
+        if item.error:
+            log.warning("Not counted in full: %s", item.error)

@@ -1,0 +1,1 @@
+"""Overlapping pictures as one survey: where each lies, and which animals they share."""

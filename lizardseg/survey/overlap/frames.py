@@ -1,0 +1,129 @@
+"""Overlapping pictures as one survey: each piece of ground and each animal once."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import pyproj
+import shapely
+
+from lizardseg.imagery.camera import Pose
+from lizardseg.imagery.georef import LONLAT, Georef
+from lizardseg.survey.grouping import grouped
+from lizardseg.survey.results import Candidate, Input
+
+FEATURE_SIDE_PX = 800
+FEATURES = 1000
+MAX_TILT_DEG = 20
+_CELL_PX = 16
+
+
+def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | None = None) -> Georef | None:
+    """Put an upright frame on level ground by its tags alone. `gsd_m` overrides the recorded height.
+
+    None without a position or a ground resolution, and for a camera more than MAX_TILT_DEG from straight down.
+    """
+    if pose is None or not (gsd_m := gsd_m or pose.gsd_m):
+        return None
+    tilt_deg = 0.0 if pose.pitch_deg is None else pose.pitch_deg + 90
+    focal_px = pose.focal_px or max(width, height)
+    if abs(tilt_deg) > MAX_TILT_DEG:
+        return None
+    # A ray's axes are the picture's right, its top, and the line of sight; after the turns, east, north and down.
+    to_ray = np.array([[1, 0, -width / 2], [0, -1, height / 2], [0, 0, focal_px]])
+    to_ground = _turn(pose.yaw_deg or 0, 0, 1) @ _turn(tilt_deg, 1, 2) @ _turn(pose.roll_deg, 0, 1) @ to_ray
+    if (to_ground[2] @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]).min() < focal_px / 4:
+        return None  # A corner looks towards the horizon.
+    geod, height_m = pyproj.Geod(ellps="WGS84"), gsd_m * focal_px
+    east, north = (1e-5 / geod.inv(0, pose.lat, x, pose.lat + y)[2] for x, y in ((1e-5, 0), (0, 1e-5)))
+    matrix = np.array([[east * height_m, 0, pose.lon], [0, north * height_m, pose.lat], [0, 0, 1]]) @ to_ground
+    return Georef(LONLAT, tuple((matrix / matrix[2, 2]).ravel().tolist()))
+
+
+def gsd_by_height_m(inputs: Sequence[Input]) -> float | None:
+    """The typical ground size of a pixel in the frames that have no resolution but what their placement implies."""
+    frames = [item for item in inputs if item.placement == "frame" and not item.gsd_m]
+    sizes = [
+        item.georef.pixel_size_m(item.width_px / 2, item.height_px / 2)
+        for item in frames[:: len(frames) // 20 + 1]
+        if item.georef
+    ]
+    return float(np.median(sizes)) if sizes else None
+
+
+def _turn(degrees: float, first_axis: int, second_axis: int) -> np.ndarray:
+    cos, sin, matrix = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), np.eye(3)
+    matrix[np.ix_(*[[first_axis, second_axis]] * 2)] = [[cos, sin], [-sin, cos]]
+    return matrix
+
+
+def describe(rgb: np.ndarray, part: tuple[float, ...] = (0, 0, 1, 1)) -> dict[str, np.ndarray]:
+    """ORB features of an upright frame that has been shrunk to FEATURE_SIDE_PX, or of a `part` (x0, y0, x1, y1) of it.
+
+    `points`: (N, 2) float32. They and `part` are fractions of the frame's width and height.
+    `descriptors`: (N, 32) uint8. N may be zero.
+    """
+    extent = np.subtract(part[2:], part[:2])
+    most = math.ceil(FEATURES * extent.prod())
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    # Even out the contrast, or tree crowns take every feature and the open ground, where the animals are, gets none.
+    detail = cv2.subtract(grey, cv2.blur(grey, (15, 15)), dtype=cv2.CV_32F)
+    even = cv2.convertScaleAbs(detail / (cv2.blur(np.abs(detail), (31, 31)) + 1), alpha=32, beta=128)
+    orb = cv2.ORB_create(5 * most, scaleFactor=1.25, nlevels=3, edgeThreshold=16, fastThreshold=30)
+    corners = sorted(orb.detect(even) if min(grey.shape) > 32 else (), key=lambda corner: corner.response)
+    # The strongest corner in each cell, so that they spread out.
+    cells = {(corner.octave, corner.pt[0] // _CELL_PX, corner.pt[1] // _CELL_PX): corner for corner in corners}
+    best = sorted(cells.values(), key=lambda corner: corner.response)[-most:]
+    found, descriptors = orb.compute(even, best) if best else ((), None)
+    points = (np.reshape([point.pt for point in found], (-1, 2)) + 0.5) / grey.shape[::-1] * extent + part[:2]
+    return {
+        "points": points.astype(np.float32),
+        "descriptors": np.empty((0, 32), np.uint8) if descriptors is None else descriptors,
+    }
+
+
+def reconcile(
+    inputs: list[Input], candidates: list[Candidate], features: dict[str, dict[str, np.ndarray]]
+) -> tuple[list[Input], list[Candidate]]:
+    """Refine the frames' placements, give each piece of ground to one input, and keep one view of each animal.
+
+    `features`: what `describe` gave, by `Input.image`. Both lists are in the order of `inputs`. Inputs with no place
+    on the ground, and those with no other nearby, pass through with their candidates.
+    """
+    sites = _sites([item for item in inputs if item.placement != "none" and item.searched.area > 0])
+    if not sites:
+        return inputs, candidates
+    from lizardseg.survey.overlap.placement import reconcile_site  # SciPy is slow to import.
+
+    found = grouped(candidates, "image")
+    by_name = {item.image: item for item in inputs}
+    for site in sites:
+        items, animals = reconcile_site(site, found, features)
+        for item in items:
+            by_name[item.image], found[item.image] = item, []
+        for one in animals:
+            found[one.image].append(one)
+    return list(by_name.values()), [one for item in inputs for one in found[item.image]]
+
+
+def _sites(inputs: list[Input]) -> list[list[Input]]:
+    """The groups of inputs that could overlap, each small enough for one flat map."""
+    boxes, meridian = {}, None
+    for index, item in enumerate(inputs):
+        if item.georef and len(inputs) > 1:
+            lon, lat = item.georef.to_ground(shapely.get_coordinates(item.searched.envelope)).T
+            meridian = lon[0] if meridian is None else meridian
+            lon = (lon - meridian + 180) % 360  # So that a survey can straddle the date line.
+            box = shapely.box(lon.min(), lat.min(), lon.max(), lat.max())
+            # A frame may yet move or turn.
+            boxes[index] = box.buffer(box.length / 4 + 1e-4, join_style="mitre") if item.placement == "frame" else box
+    if not boxes:
+        return []
+    patches = shapely.get_parts(shapely.union_all(list(boxes.values())))
+    members, patch_numbers = shapely.STRtree(patches).query(shapely.centroid(list(boxes.values())), "intersects")
+    sites, indices = defaultdict(list), list(boxes)
+    for member, patch in zip(members, patch_numbers, strict=True):
+        sites[patch].append(inputs[indices[member]])
+    return [site for site in sites.values() if len(site) > 1]

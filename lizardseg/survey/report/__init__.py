@@ -1,0 +1,1 @@
+"""The report: maps, a gallery, charts and habitats."""

@@ -1,0 +1,236 @@
+"""Stored decisions laid over the present count: what is known, what was sampled, and what to show next.
+
+A decision is part of a random sample only under the draw that brought it up. When a recount changes what there is to
+draw from, the decision still stands for its own place, and the rest is sampled afresh.
+"""
+
+import logging
+from collections import defaultdict
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, TypeVar
+
+import numpy as np
+import shapely
+
+from lizardseg.labels.decisions import FILE_NAME, Box, Decisions, Mark, Search, Spot, Verdict
+from lizardseg.survey.results import Results
+from lizardseg.survey.review import sampling
+from lizardseg.survey.review.candidate_table import CandidateTable, digest
+from lizardseg.survey.review.plots import Plots
+from lizardseg.survey.sources import locate, source_of
+
+log = logging.getLogger(__name__)
+
+VERDICTS = ("", "confirmed", "rejected", "unsure")
+OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
+_E = TypeVar("_E", Mark, Search)
+
+
+class Ledger:
+    """One thread at a time. Inputs, candidates and plots are referred to by number.
+
+    Per candidate: `verdicts` (OPEN, ...), `labels` (into `found.classes`, corrected), `drawn` (in the sample).
+    `extras`: marks that are on no candidate. `searches`: by plot. `leftovers`: (input, spot) that searched plots left
+    to the candidates' review, but which this count does not have; they are asked first.
+    """
+
+    def __init__(self, results: Results) -> None:
+        self.results, self.store = results, Decisions(results.folder)
+        stored, found = self.store.read(), CandidateTable(results)
+        self.numbers = locate(results.inputs, stored, found.count if len(found) else None)
+        self.entries = [entry for entry in stored if entry.source in self.numbers]
+        if lost := len(stored) - len(self.entries):
+            name = f"{results.folder.resolve().name}/{FILE_NAME}"  # During a count, the folder is a hidden stand-in.
+            log.warning("%s: %d decisions are on images that changed or are not in this count", name, lost)
+        marks = [entry for entry in self.entries if isinstance(entry, Mark)]
+        searches = [entry for entry in self.entries if isinstance(entry, Search)]
+
+        if other_classes := [mark.spot.label for mark in marks if mark.spot.label not in found.classes]:
+            found = CandidateTable(results, other_classes)
+        self.found = found
+        self.verdicts, self.labels = np.zeros(len(found), int), found.predicted.copy()
+        self.drawn = np.zeros(len(found), bool)
+        self.marks: dict[int, Mark] = {}
+        self.extras: list[Mark] = []
+        self._lay_marks(marks)
+
+        self.plots = Plots(results, {self.numbers[search.source]: search.grid for search in searches})
+        grounds = [
+            (item.image, round(item.searched.area), item.searched.is_empty or item.searched.bounds)
+            for item in results.inputs
+        ]
+        # A new model may have been trained on the searched plots, and would miss less there than anywhere else.
+        self.plot_draw = digest(found.model, grounds, self.plots.grids, len(self.plots))
+        rates = self.store.design(self.plot_draw)
+        if rates is None:
+            values = found.scores**2
+            nearby = self.plots.nearby(found.members, found.xy, values)
+            rates = sampling.plot_rates(nearby, values).astype("<f4").tobytes()
+        self.rates = np.frombuffer(rates, "<f4").astype(float)
+        self.searches: dict[int, Search] = {}
+        self._lay_searches(searches)
+        self.leftovers = self._leftovers()
+
+    def _lay_marks(self, marks: list[Mark]) -> None:
+        by_input = defaultdict(list)
+        for mark in marks:
+            if mark.origin != "candidate" and mark.count == self.found.count:
+                self.extras.append(mark)  # The person saw these very candidates, and this is none of them.
+            else:
+                by_input[self.numbers[mark.source]].append(mark)
+        for number, own in by_input.items():
+            pairs = self.found.pair(number, [mark.spot for mark in own], self.found.members[number])
+            for at, mark in enumerate(own):
+                if at in pairs:
+                    self._set(pairs[at], mark)
+                elif shapely.intersects_xy(self.results.inputs[number].searched, *mark.spot[:2]):
+                    self.extras.append(mark)
+        ended = set()
+        for index, mark in sorted(self.marks.items(), key=lambda pair: -pair[1].id):
+            if mark.draw != self.found.draws[self.found.strata[index]]:
+                ended.add(self.found.strata[index])
+            self.drawn[index] = self.found.strata[index] not in ended
+
+    def _set(self, index: int, mark: Mark) -> None:
+        self.marks[index] = mark
+        self.verdicts[index], self.labels[index] = (
+            VERDICTS.index(mark.verdict),
+            self.found.classes.index(mark.spot.label),
+        )
+
+    def _lay_searches(self, searches: list[Search]) -> None:
+        for search in searches:
+            plot = self.plots.at(self.numbers[search.source], *search.window[:2])
+            if plot is not None and (
+                search.draw == self.plot_draw or (self.plots.ground(plot) - shapely.from_wkb(search.ground)).area < 1
+            ):
+                self.searches[plot] = search
+
+    def _leftovers(self) -> list[tuple[int, Spot]]:
+        left = []
+        marked = {(self.numbers[entry.source], entry.spot[:2]) for entry in self.entries if isinstance(entry, Mark)}
+        for plot, search in self.searches.items():
+            if search.count != self.found.count:
+                number, ground = self.numbers[search.source], self.plots.ground(plot)
+                spots = [
+                    s for s in search.pending if (number, s[:2]) not in marked and shapely.intersects_xy(ground, *s[:2])
+                ]
+                paired = self.found.pair(number, spots, self.found.within(number, search.window, 2))
+                left += [(number, spot) for at, spot in enumerate(spots) if at not in paired]
+        return left
+
+    def drawn_plots(self) -> list[int]:
+        """The searched plots that are a random sample of the ground that was unsearched before them."""
+        newest = sorted(self.searches, key=lambda plot: -self.searches[plot].id)
+        return list(takewhile(lambda plot: self.searches[plot].draw == self.plot_draw, newest))
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        turns = np.full(len(self.found), np.inf)
+        for draw, own in zip(self.found.draws, self.found.in_stratum, strict=True):
+            rng = np.random.default_rng(int(draw, 16))
+            shuffled = rng.permutation(own)
+            shuffled = shuffled[self.drawn[shuffled] | (self.verdicts[shuffled] == OPEN)]
+            turns[shuffled] = sampling.turns(len(shuffled), rng)
+        return np.argsort(turns, kind="stable")
+
+    @cached_property
+    def _plot_order(self) -> np.ndarray:
+        return sampling.plot_order(self.rates, np.random.default_rng(int(self.plot_draw, 16)))
+
+    @cached_property
+    def _asked_first(self) -> list[tuple[int, Spot]]:
+        return [*self.leftovers, *((self.numbers[m.source], m.spot) for m in self.extras if m.origin == "leftover")]
+
+    def candidate(self, index: int) -> tuple[int, Spot]:
+        """The input number and spot of something to decide. Leftovers are numbered on from the last candidate."""
+        if index >= len(self.found):
+            return self._asked_first[index - len(self.found)]
+        return int(self.found.inputs[index]), self.found.spot(index)
+
+    def next_candidates(self, many: int) -> list[int]:
+        first = [len(self.found) + self._asked_first.index(leftover) for leftover in self.leftovers[:many]]
+        return [*first, *self._order[self.verdicts[self._order] == OPEN][: many - len(first)].tolist()]
+
+    def next_plots(self, many: int) -> list[int]:
+        ahead = self._plot_order[: len(self.searches) + many].tolist()
+        return [plot for plot in ahead if plot not in self.searches][:many]
+
+    def _pending(self, number: int, box: Box, but: int = -1) -> tuple[Spot, ...]:
+        near = self.found.within(number, box, 0.5)
+        return tuple(self.found.spot(i) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
+
+    def _add(self, number: int, kind: type[_E], **fields: Any) -> _E:
+        """Store an entry about an input."""
+        entry = self.store.add(kind(source=source_of(self.results.inputs[number]), count=self.found.count, **fields))
+        self.entries.append(entry)
+        self.numbers[entry.source] = number
+        return entry
+
+    def decide(self, verdict: Verdict, label: str | None = None) -> None:
+        """Decide the next candidate, optionally correcting its class. Skipping one would bias the sample."""
+        index = self.next_candidates(1)[0]
+        number, spot = self.candidate(index)
+        leftover = index >= len(self.found)
+        mark = self._add(
+            number,
+            Mark,
+            draw="" if leftover else self.found.draws[self.found.strata[index]],
+            pending=self._pending(number, spot.surround(), but=index),
+            spot=spot._replace(label=label or spot.label),
+            verdict=verdict,
+            origin="leftover" if leftover else "candidate",
+        )
+        if leftover:
+            self.extras.append(mark)
+            del self.leftovers[0]
+        else:
+            self._set(index, mark)
+            self.drawn[index] = True
+
+    def click(self, x: float, y: float, label: str) -> None:
+        """Add a missed animal to the next plot."""
+        number = self.plots.place(self.next_plots(1)[0])[0]
+        spot = self.found.spot_at(number, x, y, label)
+        pending = self._pending(number, spot.surround())
+        self.extras.append(self._add(number, Mark, pending=pending, spot=spot, verdict="confirmed", origin="click"))
+
+    def finish_plot(self) -> None:
+        """Record that the next plot has been searched."""
+        plot = self.next_plots(1)[0]
+        number, window = self.plots.place(plot)
+        self.store.fix_design(self.plot_draw, self.rates.astype("<f4").tobytes())
+        self.searches[plot] = self._add(
+            number,
+            Search,
+            draw=self.plot_draw,
+            pending=self._pending(number, window),
+            window=window,
+            grid=self.plots.grids[number],
+            ground=self.plots.ground(plot).wkb_hex,
+            elsewhere=tuple(
+                spot.box for i, spot in self.found.elsewhere(number, window) if self.verdicts[i] != REJECTED
+            ),
+        )
+
+    def latest(self, in_plots: bool) -> Mark | Search | None:
+        """What an undo would take back: the newest entry of one mode, if it was made on this count."""
+        mine = (e for e in reversed(self.entries) if (isinstance(e, Search) or e.origin == "click") == in_plots)
+        entry = next(mine, None)
+        return entry if entry and entry.count == self.found.count else None
+
+    def take_back(self, entry: Mark | Search) -> None:
+        self.store.remove(entry)
+        self.entries = [other for other in self.entries if other is not entry]
+        if isinstance(entry, Search):
+            self.searches = {plot: search for plot, search in self.searches.items() if search is not entry}
+        elif entry in self.extras:
+            if entry.origin == "leftover":
+                place = (self.numbers[entry.source], entry.spot[:2])
+                self.leftovers.insert(0, next(item for item in self._asked_first if (item[0], item[1][:2]) == place))
+            self.extras.remove(entry)
+        else:
+            index = next(index for index, mark in self.marks.items() if mark is entry)
+            del self.marks[index]
+            self.verdicts[index], self.labels[index], self.drawn[index] = OPEN, self.found.predicted[index], False

@@ -1,0 +1,1 @@
+"""Training the counter's two looks, validating them and calibrating their threshold."""

@@ -1,0 +1,1 @@
+"""Training any network: stages, optimizers, the Keras backend and checkpoints."""

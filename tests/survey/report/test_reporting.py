@@ -1,0 +1,224 @@
+import base64
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import shapely
+from playwright.sync_api import sync_playwright
+
+from lizardseg.cli._main import main
+from lizardseg.imagery import encode_picture
+from lizardseg.survey.report.reporting import report
+from lizardseg.survey.results import Results
+from lizardseg.survey.review.estimation import estimate
+from lizardseg.survey.review.ledger import Ledger
+from tests.survey.report_surveys import MODEL, animal, layer, mosaic, photo, strip, survey, with_pixels
+
+HERD = [animal(20 + 30 * i, 500, score=0.51 + i / 100) for i in range(30)]
+BLANK = np.zeros((1000, 1000, 3), np.uint8)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = shutil.which("chromium")
+    if program is None and "CI" not in os.environ:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def opened(chromium):
+    """Opens a report. The test fails if the page asks for anything else or the browser complains."""
+    page, requests, complaints = chromium.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    yield lambda path: page.goto(path.as_uri()) and page
+    page.close()
+    assert [url for url in requests if not url.startswith("data:") and not url.endswith("/report.html")] == []
+    assert complaints == []
+
+
+def words(page, selector):
+    return " ".join(page.inner_text(selector).split())
+
+
+def crops_in(path):
+    gallery = path.read_text().partition('id="gallery"')[2]
+    return [base64.b64decode(text) for text in re.findall(r'base64,([^"]+)', gallery)]
+
+
+def test_it_leads_with_count_area_and_density_by_class_and_invents_no_interval(tmp_path, opened):
+    animals = [*HERD, animal(5, 5, label="gecko"), animal(9, 9, score=0.3, counted=False)]
+    item = mosaic(size=(2000, 1000))
+    page = opened(report(survey(tmp_path, [item], animals, ("lizard", "gecko"), area="/home/me/site.gpkg")))
+    assert words(page, "#count").startswith("31 detections")
+    assert words(page, "#area").startswith("2.00 ha")
+    assert words(page, "#density") == "15.5 per hectare"
+    assert words(page, "#classes tbody") == "lizard 30 15.0 gecko 1 0.500"
+    assert "95%" not in words(page, "#result")
+    assert "under cover are not included" in words(page, "#result")
+    assert "median 20.0 cm of 30" in words(page, "#lengths")
+    page.click("summary")
+    for fact in (
+        "“dunes”",
+        "at least 0.5",
+        "precision was 90.0% and recall 80.0%",
+        "model.filters 16",
+        "stages.0.epochs 3",
+        "area site.gpkg",
+    ):
+        assert fact in words(page, "#methods")
+
+
+def test_the_map_has_a_scale_and_layers_that_switch_off(tmp_path, opened):
+    page = opened(report(survey(tmp_path, [mosaic()], HERD)))
+    assert page.text_content(".scale text") == "20 m"
+    assert page.is_visible(".density")
+    page.uncheck(".show-density")
+    assert not page.is_visible(".density")
+    assert page.is_visible(".scale")
+
+
+def test_it_fits_a_phone_and_prints_on_a_few_pages(tmp_path, opened):
+    results = survey(
+        tmp_path / "out", [with_pixels(mosaic("x" * 200), tmp_path, BLANK)], [replace(a, image="x" * 200) for a in HERD]
+    )
+    page = opened(report(results, habitats=layer(tmp_path / "h.geojson", [(strip(0, 30), "dune")])))
+    assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 4
+    page.set_viewport_size({"width": 380, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+def test_names_with_markup_stay_text(tmp_path, opened):
+    name = "=\"'><i id=x>{{7*7}}&amp;"
+    inputs = [with_pixels(mosaic(name), tmp_path, BLANK), replace(photo(name + "2"), error=name)]
+    model = {**MODEL, "name": name, "config": {name: name}}
+    animals = [animal(5, 5, item.image, label=name) for item in inputs]
+    results = survey(tmp_path / name, inputs, animals, (name, "b"), model, note=name)
+    page = opened(report(results, habitats=layer(tmp_path / "h.geojson", [(strip(0, 100), name)])))
+    assert page.locator("i, #x, script").count() == 0
+    for part in (
+        "h1",
+        ".alert",
+        "#classes",
+        ".edges",
+        ".legend",
+        "#habitats",
+        "#gallery",
+        "#lengths",
+        "#methods",
+        "#inputs",
+    ):
+        assert name in page.locator(part).first.text_content()
+
+
+def test_it_says_what_failed_and_what_is_unknown(tmp_path, opened):
+    broken = replace(photo("bad.jpg", (0, 0)), searched=shapely.Polygon(), error="/moved/bad.jpg: not an image")
+    model = {**MODEL, "threshold": 0.7, "validation": {**MODEL["validation"], "composited": True}}
+    page = opened(
+        report(survey(tmp_path, [mosaic(), photo(), broken], [*HERD, animal(5, 5, "photo.jpg")], model=model))
+    )
+    assert "bad.jpg: not an image" in words(page, ".alert")
+    assert words(page, "#density").startswith("unknown")
+    for fact in ("counted one by one", "used as they are", "30 detections in 1.00 ha", "composited or rendered"):
+        assert fact in words(page, "#result")
+    assert "own threshold of 0.7" in words(page, "#methods")
+    assert "/moved" not in page.content()
+
+
+@pytest.mark.parametrize("model", [{}, {"validation": None, "config": None}, {"validation": {"f1": None}}])
+def test_an_empty_survey_and_a_bare_model(tmp_path, opened, model):
+    page = opened(report(survey(tmp_path, [photo()], [], model=model)))
+    assert words(page, "#count").startswith("0 detections")
+    assert "no validation scores" in words(page, "#methods")
+    assert "None" not in words(page, "body")
+
+
+def test_a_survey_in_which_nothing_was_searched_does_not_claim_zero(tmp_path, opened):
+    page = opened(report(survey(tmp_path, [replace(photo(), searched=shapely.Polygon(), error="damaged")], [])))
+    assert words(page, "#count").startswith("–")
+
+
+def test_after_a_review_it_shows_the_estimate_and_the_reviewed_animals(tmp_path, opened):
+    results = survey(tmp_path / "out", [with_pixels(mosaic(), tmp_path, BLANK)], HERD[:10])
+    ledger = Ledger(results)
+    for verdict in ["rejected"] * 3 + ["confirmed"] * 7:
+        ledger.decide(verdict)
+    assert words(opened(report(results)), "#count") == "7 visible animals, estimated 95% interval: at least 7"
+    x0, y0, _, _ = ledger.plots.ground(ledger.next_plots(1)[0]).bounds
+    ledger.click(x0 + 3, y0 + 3, "lizard")
+    ledger.finish_plot()
+    page, expected = opened(report(results)), estimate(results)
+    assert (
+        words(page, "#count")
+        == f"{expected.animals} visible animals, estimated 95% interval: {expected.low} to {expected.high}"
+    )
+    assert words(page, ".legend").startswith("8 animals")
+    assert words(page, "#gallery").count("added in review") == 1
+    assert "of 7 measured" in words(page, "#lengths")
+    header, *rows = (tmp_path / "out/reviewed-animals.csv").read_text().splitlines()
+    assert header.endswith("lon,lat,length_m,review")
+    assert [row.split(",")[-1] for row in rows] == ["confirmed"] * 7 + ["added"]
+
+
+def test_crops_are_centred_on_the_animal_even_at_an_edge_and_outlive_the_imagery(tmp_path):
+    ground = BLANK.copy()
+    ground[:9, 496:504, 0] = 255
+    item = with_pixels(mosaic(), tmp_path, ground)
+    results = survey(tmp_path / "out", [item], [animal(500, 5)])
+    (jpeg,) = crops_in(report(results))
+    crop = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
+    assert crop[64, 64, 0] > 200
+    assert crop[64, 20, 0] < 30
+    Path(item.path).unlink()
+    assert crops_in(report(results.folder)) == [jpeg]
+
+
+def test_without_imagery_or_crops_the_gallery_says_why_it_is_empty(tmp_path):
+    assert "no longer where it was counted" in report(survey(tmp_path, [mosaic()], HERD)).read_text()
+
+
+def test_the_gallery_takes_given_crops_across_all_scores_and_classes(tmp_path):
+    animals = [*HERD, animal(5, 5, label="gecko", score=0.6)]
+    crops = {(a.image, a.x_px, a.y_px): encode_picture(BLANK[:8, :8] + 8 * i) for i, a in enumerate(animals)}
+    shown, jpegs = (
+        crops_in(report(survey(tmp_path, [mosaic()], animals, ("lizard", "gecko")), crops=crops)),
+        [*crops.values()],
+    )
+    assert len(set(shown)) == 24
+    assert (shown[0], shown[-1]) == (jpegs[29], jpegs[0])
+    assert jpegs[30] in shown
+
+
+def test_it_stays_small_with_100_000_detections(tmp_path):
+    animals = tuple(animal(x, y) for x, y in (np.random.default_rng(0).random((100_000, 2)) * 1000).tolist())
+    path = report(Results(tmp_path, (mosaic(),), animals, ("lizard",), 0.5, MODEL, {}))
+    assert "100,000 detections" in path.read_text()
+    assert path.stat().st_size < 1_000_000
+
+
+def test_a_plain_report_loads_no_slow_library(tmp_path):
+    survey(tmp_path, [mosaic()], HERD)
+    slow = "{'scipy', 'matplotlib', 'pyogrio', 'tensorflow'}"
+    code = f"import sys, lizardseg; lizardseg.report(sys.argv[1]); print({slow} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "set()\n"
+
+
+def test_the_command_rebuilds_the_report_and_bad_input_leaves_it_alone(tmp_path, capsys):
+    folder = survey(tmp_path / "out", [with_pixels(mosaic(), tmp_path, BLANK)], HERD).folder
+    habitats = str(layer(tmp_path / "h.geojson", [(strip(0, 30), {"a": "dune", "b": "wet"})]))
+    assert main(["report", str(folder), "--habitats", habitats, "--habitat-field", "a", "--overlays"]) == 0
+    assert capsys.readouterr().out == f"{folder / 'report.html'}\n"
+    assert (folder / "overlays/site-boxes.jpg").is_file()
+    for bad in ([str(tmp_path)], [str(folder), "--habitats", habitats], [str(folder), "--habitat-field", "b"]):
+        assert main(["report", *bad]) == 1
+        assert capsys.readouterr().err.count("\n") == 1
+    assert "<th>dune</th>" in report(folder).read_text()

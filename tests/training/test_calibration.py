@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+import shapely
+
+from lizardseg.config import Config
+from lizardseg.labels import Annotation, LabelledImage
+from lizardseg.predict.evaluation import Case
+from lizardseg.predict.objects import CIRCLE, Detection, logit
+from lizardseg.training.counter.calibration import HIGHEST_GATE, LOWEST_GATE, RENDERED_LEAD, Marks, Tuner, usual_gate
+
+
+def picture(scores, allowance):
+    return np.array([logit(score) for score in scores]), allowance
+
+
+def test_the_gate_passes_the_allowed_candidates():
+    assert usual_gate([picture([0.3, 0.25, 0.2, 0.1], 2)]) == pytest.approx(0.2)
+
+
+def test_one_kind_of_hard_ground_does_not_raise_the_gate():
+    plain, hard = picture([0.3, 0.25, 0.2, 0.1], 2), picture([0.38] * 50, 2)
+    assert usual_gate([plain, hard, plain]) == pytest.approx(0.2)
+
+
+def test_the_gate_stays_within_its_limits():
+    assert usual_gate([picture([], 0), picture([0.9], 5)]) == LOWEST_GATE
+    assert usual_gate([picture([0.9] * 9, 1)]) == HIGHEST_GATE
+
+
+def test_the_threshold_leaves_room_for_real_animals_to_score_below_rendered_ones(tmp_path):
+    notes = tuple(Annotation("a", "box", shapely.box(x, 40, x + 20, 60)) for x in range(40, 900, 40))
+    found = [Detection(*note.shape.centroid.coords[0], 0.9, 0, note.shape.bounds, CIRCLE) for note in notes]
+    false = [Detection(x, 80, 0.3, 0, (x - 5, 75, x + 5, 85), CIRCLE) for x in range(40, 900, 40)]
+    marks = Marks([Case(LabelledImage(tmp_path, 1000, 100, notes), found + false, 20)], [], True)
+    real, rendered = (logit(Tuner(Config(), 20, None, only).threshold(marks)) for only in (False, True))
+    # It lies half way between the false detections and the animals.
+    assert real == pytest.approx((logit(0.3) + logit(0.9)) / 2, abs=0.03)
+    assert rendered == pytest.approx(real - RENDERED_LEAD / 2, abs=0.03)
