@@ -26,8 +26,8 @@ from lizardseg.files import atomic
 from lizardseg.imagery import Window, find_images, read_picture, write_picture
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import encoder_weights
-from lizardseg.predict.blending import average_views, look
 from lizardseg.predict.runtime import openvino_network
+from lizardseg.predict.tta import full_tta, look
 from lizardseg.training.engine import backend
 
 HERE = Path(__file__).parent
@@ -105,7 +105,7 @@ def measure(row: str, side: int, steps: int, parts: list[list[LabelledImage]], s
     network, counts = openvino_network(graph), np.zeros((2, 2))
     for image in parts[1]:
         rgb, true = square(image, side)[0], square(image, SCORED_PX)[1]
-        for total, view in zip(counts, (look, average_views), strict=True):
+        for total, view in zip(counts, (look, full_tta), strict=True):
             found = cv2.resize(view(network, rgb)["mask"][..., 0], true.shape) > 0
             total += (found & true).sum(), (found | true).sum()
     both, either = counts.T

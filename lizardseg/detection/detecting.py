@@ -22,7 +22,7 @@ from lizardseg.imagery import Raster, write_picture
 from lizardseg.models.folder import Detector, load_model
 from lizardseg.predict.blocks import join_blocks, plan_searches
 from lizardseg.predict.detecting import BoxSearcher
-from lizardseg.predict.objects import Detection
+from lizardseg.predict.detection import Detection
 from lizardseg.predict.runtime import cores
 from lizardseg.survey.count.planning import image_names
 

@@ -1,17 +1,13 @@
-"""Eight-fold averaging, and smooth blending of overlapping windows."""
+"""Smooth blending of overlapping windows."""
 
-from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 import cv2
 import numpy as np
 
 from lizardseg.imagery import Window
 from lizardseg.predict.runtime import Maps, Network
-
-# Each is (transpose, flip rows, flip columns). The first four are the rotations, starting with none.
-VIEWS = [(0, 0, 0), (1, 1, 0), (0, 1, 1), (1, 0, 1), (0, 0, 1), (1, 0, 0), (0, 1, 0), (1, 1, 1)]
+from lizardseg.predict.tta import full_tta, look
 
 
 def cut(rgb: np.ndarray, window: Window) -> np.ndarray:
@@ -23,31 +19,6 @@ def cut(rgb: np.ndarray, window: Window) -> np.ndarray:
     borders = [max(gap, 0) for gap in gaps]
     padded = cv2.copyMakeBorder(rgb[source.slices], *borders, cv2.BORDER_REFLECT)
     return padded[window.moved(borders[2] - source.x0, borders[0] - source.y0).slices]
-
-
-def running_means(network: Network, picture: np.ndarray) -> Iterator[Maps]:
-    """Mean logits over the first one, two, four and all eight rotations and mirrors of a square picture."""
-    totals: dict[str, Any] = {}
-    for count, (transpose, rows, columns) in enumerate(VIEWS, 1):
-        flip = (slice(None, None, -1 if rows else 1), slice(None, None, -1 if columns else 1))
-        turned = cv2.transpose(picture) if transpose else picture
-        if rows or columns:
-            turned = cv2.flip(turned, -1 if rows and columns else int(columns))
-        for name, batch in network(turned[None]).items():
-            back = batch[0][flip].swapaxes(0, 1) if transpose else batch[0][flip]
-            if transpose and name == "centres":
-                back = back[..., [0, 2, 1, *range(3, back.shape[-1])]]  # width and height change places
-            totals[name] = totals.get(name, 0) + back
-        if count.bit_count() == 1:
-            yield {name: total / count for name, total in totals.items()}
-
-
-def average_views(network: Network, picture: np.ndarray) -> Maps:
-    return list(running_means(network, picture))[-1]
-
-
-def look(network: Network, picture: np.ndarray) -> Maps:
-    return {name: batch[0] for name, batch in network(picture[None]).items()}
 
 
 @cache
@@ -95,7 +66,7 @@ def blend_tiles(network: Network, rgb: np.ndarray, area: Window, tile: int, step
     )
     canvas = Canvas(Window(xs[0], ys[0], xs[-1] + tile, ys[-1] + tile))
     for window in (Window(x, y, x + tile, y + tile) for y in ys for x in xs):
-        canvas.add(window, (average_views if averaged else look)(network, cut(rgb, window)))
+        canvas.add(window, (full_tta if averaged else look)(network, cut(rgb, window)))
     trimmed = {}
     for name, values in canvas.maps().items():
         stride = canvas.area.height // len(values)

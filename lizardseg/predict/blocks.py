@@ -13,7 +13,8 @@ from lizardseg.errors import ConfigError, ModelError
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.models.folder import Detector, Model
 from lizardseg.predict.cascade import Searcher, margin_px
-from lizardseg.predict.objects import Detection, distinct
+from lizardseg.predict.detection import Detection
+from lizardseg.predict.nms import suppress_duplicates
 
 if TYPE_CHECKING:
     from lizardseg.labels import LabelledImage
@@ -107,7 +108,7 @@ def join_blocks(model: Model, blocks: Sequence[list[Detection]]) -> list[Detecti
     """An image's detections, surest first, with each animal on a seam once."""
     if isinstance(model, Detector) and len(blocks) == 1:  # in a photo, a calf can stand right before its mother
         return blocks[0]
-    return distinct([found for block in blocks for found in block])
+    return suppress_duplicates([found for block in blocks for found in block])
 
 
 def search_block(

@@ -9,9 +9,12 @@ import numpy as np
 
 from lizardseg.imagery import Pixels, Window
 from lizardseg.models.folder import Look, Model
-from lizardseg.predict.blending import Canvas, blend_tiles, cut, look, running_means
-from lizardseg.predict.objects import Detection, distinct, from_centres, from_mask, heat, logit, peaks, sigmoid
+from lizardseg.predict.blending import Canvas, blend_tiles, cut
+from lizardseg.predict.detection import Detection
+from lizardseg.predict.nms import suppress_duplicates
+from lizardseg.predict.objects import from_centres, from_mask, heat, logit, peaks, sigmoid
 from lizardseg.predict.runtime import Maps, Network, load_network
+from lizardseg.predict.tta import look, progressive_tta
 
 HALO_PX = 32  # context that a first-look tile gets beyond the part that it answers for
 GRID_PX = 8  # the first look's cell; second-look windows sit on this grid
@@ -83,7 +86,7 @@ class Searcher:
     def search(self, pixels: Pixels, area: Window | None = None, probability: bool = False) -> Found:
         """The animals in `area` (default: everywhere), which starts on a multiple of 16.
 
-        An animal on the edge of `area` can be found from both sides: pass neighbours' detections through `distinct`.
+        An animal on the edge of `area` can be found from both sides: apply `suppress_duplicates` across neighbours.
         """
         rgb, valid = pixels
         height, width = rgb.shape[:2]
@@ -105,7 +108,7 @@ class Searcher:
         if valid is not None:
             found = [d for d in found if valid[int(d.y), int(d.x)]]
             picture = None if picture is None else picture * valid
-        return Found(distinct(found), None if picture is None else picture[area.slices])
+        return Found(suppress_duplicates(found), None if picture is None else picture[area.slices])
 
     def candidates(self, pixels: Pixels) -> np.ndarray:
         """(N, 3) rows of x, y and logit: what the first look passes on."""
@@ -176,7 +179,7 @@ class Searcher:
         for number, window in enumerate(queue):
             # The first look knows the ground best, but takes any odd object for an animal: only its doubt counts.
             doubt = self._first_weight * min(glance.at(window), 0)
-            means = running_means(self._close, np.ascontiguousarray(cut(rgb, window)))
+            means = progressive_tta(self._close, np.ascontiguousarray(cut(rgb, window)))
             for maps, margin in zip(means, (np.inf, *CLOSE_CALLS, 0), strict=True):
                 logits = heat(maps) + doubt
                 places = peaks(logits, threshold - HOPELESS, side // len(logits))

@@ -10,7 +10,9 @@ from lizardseg.metrics.boxes import box_iou
 from lizardseg.models.detector_config import DetectorSection
 from lizardseg.models.folder import Detector
 from lizardseg.predict.cascade import NEAR_MISS, SEAM_PX, Found
-from lizardseg.predict.objects import CIRCLE, Detection, distinct, logit, sigmoid
+from lizardseg.predict.detection import Detection
+from lizardseg.predict.nms import suppress_duplicates
+from lizardseg.predict.objects import CIRCLE, logit, sigmoid
 from lizardseg.predict.runtime import Maps, load_network
 
 AP_FLOOR = 0.005  # average precision needs the doubtful boxes too
@@ -94,7 +96,7 @@ class BoxSearcher:
                 x0, y0, x1, y1 = core.grown(math.ceil(SEAM_PX / zoom))
                 seen = (d.placed(around.x0, around.y0) for d in _not_nested(self._look(part, zoom)))
                 found += [d for d in seen if x0 < d.x < x1 and y0 < d.y < y1]
-        return distinct(found)
+        return suppress_duplicates(found)
 
     def _look(self, rgb: np.ndarray, zoom: float) -> list[Detection]:
         """One pass over a picture, zoomed and centred on black."""

@@ -23,7 +23,7 @@ from lizardseg.metrics.scores import Tally, object_scores, pool
 from lizardseg.models.folder import Detector, Model, load_model
 from lizardseg.predict.blocks import join_blocks, make_searcher, plan_searches, working_size
 from lizardseg.predict.detecting import AP_FLOOR
-from lizardseg.predict.objects import Detection
+from lizardseg.predict.detection import Detection
 from lizardseg.predict.runtime import cores
 
 MASK_TILE_PX = 1024

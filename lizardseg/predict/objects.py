@@ -1,48 +1,18 @@
 """From maps of logits to animals."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
-import shapely
 
 from lizardseg.imagery import Window
 from lizardseg.imagery.geometry import unit_circle
 from lizardseg.models.folder import SIZE_UNIT_PX
+from lizardseg.predict.detection import Detection
+from lizardseg.predict.nms import suppress_duplicates
 from lizardseg.predict.runtime import Maps
 
-# Two centres closer than this share of their boxes' mean sides are one animal.
-SAME_ANIMAL = 0.3
 CIRCLE = unit_circle(16)
-
-
-@dataclass(frozen=True, slots=True)
-class Detection:
-    """One animal, in pixels. `box` is (x0, y0, x1, y1); `label` is a position in the model's classes.
-
-    `outline` is a (K, 2) ring: the drawn one, or the ellipse in its box when the model learned no outlines.
-    """
-
-    x: float
-    y: float
-    score: float
-    label: int
-    box: tuple[float, float, float, float]
-    outline: np.ndarray
-
-    @property
-    def length(self) -> float:
-        """The greatest distance across the outline."""
-        hull = cv2.convexHull(self.outline.astype(np.float32))[:, 0]
-        return float(np.sqrt(np.square(hull[:, None] - hull).sum(-1).max()))
-
-    def placed(self, dx: float, dy: float, sx: float = 1.0, sy: float = 1.0) -> "Detection":
-        """Scaled by (sx, sy), then moved by (dx, dy)."""
-        x0, y0, x1, y1 = self.box
-        box = (x0 * sx + dx, y0 * sy + dy, x1 * sx + dx, y1 * sy + dy)
-        outline = self.outline * (sx, sy) + (dx, dy)
-        return replace(self, x=self.x * sx + dx, y=self.y * sy + dy, box=box, outline=outline)
 
 
 def sigmoid(logits: np.ndarray | float) -> np.ndarray:
@@ -77,22 +47,6 @@ def peaks(logits: np.ndarray, floor: float, stride: int) -> np.ndarray:
     return np.column_stack([x * stride, y * stride, top])
 
 
-def distinct(found: Sequence[Detection]) -> list[Detection]:
-    """Drop each detection that has a surer one on the same animal. The rest come surest first."""
-    ranked = sorted(found, key=lambda d: (-d.score, d.y, d.x))
-    if len(ranked) < 2:
-        return ranked
-    xy, boxes = np.array([(d.x, d.y) for d in ranked]), np.array([d.box for d in ranked])
-    reach = np.maximum(SAME_ANIMAL * (boxes[:, 2:] - boxes[:, :2]), 2.0)
-    surer, other = shapely.STRtree(shapely.points(xy)).query(shapely.points(xy), "dwithin", 2 * reach.max(1))
-    apart = np.linalg.norm((xy[surer] - xy[other]) / ((reach[surer] + reach[other]) / 2), axis=1)
-    close = (surer < other) & (apart < 1)
-    kept = np.ones(len(ranked), bool)
-    for i, j in sorted(zip(surer[close], other[close], strict=True)):
-        kept[j] &= not kept[i]
-    return [d for d, keep in zip(ranked, kept, strict=True) if keep]
-
-
 def from_centres(maps: Maps, places: np.ndarray, stride: int) -> list[Detection]:
     """An animal at each of the heat map's `places` (from `peaks`), sharing out any mask between them."""
     centres = maps["centres"]
@@ -101,7 +55,7 @@ def from_centres(maps: Maps, places: np.ndarray, stride: int) -> list[Detection]
         (places[:, 0] // stride).astype(int).clip(0, centres.shape[1] - 1),
     ]
     halves = SIZE_UNIT_PX / 2 * np.exp(cells[:, 1:3].clip(-4, 5))
-    found = distinct(
+    found = suppress_duplicates(
         [
             Detection(x, y, score, int(cell[3:].argmax()), (x - w, y - h, x + w, y + h), CIRCLE * (w, h) + (x, y))
             for (x, y), score, cell, (w, h) in zip(

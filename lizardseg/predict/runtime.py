@@ -1,12 +1,10 @@
 """Compiled networks: OpenVINO on the CPU or an Intel GPU, ONNX Runtime on an NVIDIA GPU."""
 
 import contextlib
-import io
-import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,7 +30,7 @@ def cores() -> int:
 
 
 @cache
-def _openvino() -> Any:
+def import_openvino() -> Any:
     # OpenVINO and NNCF send usage reports unless this module fails to import.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -44,7 +42,7 @@ def _openvino() -> Any:
 
 @cache
 def _core() -> Any:
-    return _openvino().Core()
+    return import_openvino().Core()
 
 
 def cpu_precisions() -> list[str]:
@@ -53,7 +51,7 @@ def cpu_precisions() -> list[str]:
     return [name for name in ("int8", "bf16") if name.upper() in offered] + ["f32"]
 
 
-def _read(path: Path) -> Any:
+def read_graph(path: Path) -> Any:
     try:
         return _core().read_model(path)
     except RuntimeError:
@@ -68,9 +66,9 @@ def openvino_network(
     `only` drops the work of the other outputs. Single pictures of side `usual_px` get a build of their own: with a
     fixed shape, OpenVINO reads the pixels in place, which saves a quarter of the first look's time.
     """
-    graph = _read(path)
+    graph = read_graph(path)
     if only:
-        graph = _openvino().Model([graph.output(only).get_node()], graph.get_parameters())
+        graph = import_openvino().Model([graph.output(only).get_node()], graph.get_parameters())
     names = [output.get_node().get_friendly_name().partition("/")[0] for output in graph.outputs]
     options: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
     if on == "CPU":
@@ -132,22 +130,3 @@ def load_network(
         return onnxruntime_network(model.graph(look), "CUDAExecutionProvider", only)
     precision = model.precision[look] if on == "CPU" and model.precision[look] in cpu_precisions() else "f32"
     return openvino_network(model.graph(look, precision == "int8"), precision, only, usual_px, on)
-
-
-def quantize(source: Path, target: Path, samples: Iterable[np.ndarray]) -> None:
-    """Write an int8 graph, calibrated on batches of pictures."""
-    graph, batches = _read(source), list(samples)
-    import nncf  # only after _read has blocked the usage reports
-
-    nncf.set_log_level(logging.ERROR)
-    # On CPUs without VNNI, eight-bit weights overflow in the first layer, where the inputs are large.
-    advanced = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.FIRST_LAYER)
-    with contextlib.redirect_stdout(io.StringIO()):  # its progress bars
-        small = nncf.quantize(
-            graph,
-            nncf.Dataset(batches),
-            preset=nncf.QuantizationPreset.MIXED,
-            subset_size=len(batches),
-            advanced_parameters=advanced,
-        )
-    _openvino().save_model(small, target, compress_to_fp16=False)

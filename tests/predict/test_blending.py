@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lizardseg.imagery import Window
-from lizardseg.predict.blending import average_views, blend_tiles, cut, spline_window
+from lizardseg.predict.blending import blend_tiles, cut, spline_window
+from lizardseg.predict.tta import full_tta
 
 
 def pointwise(pictures):
@@ -43,4 +44,4 @@ def test_averaging_turns_widths_and_heights_back():
 
     picture = np.zeros((16, 16, 3), np.uint8)
     picture[2:5, 3:14] = 255
-    assert average_views(measure, picture)["centres"][0, 0, 1:3].tolist() == [11, 3]
+    assert full_tta(measure, picture)["centres"][0, 0, 1:3].tolist() == [11, 3]

@@ -9,7 +9,8 @@ from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.labels import rasterise
 from lizardseg.predict import blocks
 from lizardseg.predict.cascade import Searcher
-from lizardseg.predict.objects import distinct, from_mask, logit
+from lizardseg.predict.nms import suppress_duplicates
+from lizardseg.predict.objects import from_mask, logit
 from tests.discs import disc_scene
 from tests.standin import make_model, scene
 
@@ -46,7 +47,9 @@ def test_blocks_tile_the_image_and_share_no_animal(tmp_path, monkeypatch, tiled,
     searcher, covered = Searcher(model), np.zeros((901, 933), int)
     with Raster(tmp_path / "a.tif") as raster:
         plan = blocks.plan_blocks(raster, model, (0.002 / scale,) * 2)
-        found = distinct([d for block in plan for d in blocks.search_block(searcher, raster, block).detections])
+        found = suppress_duplicates(
+            [d for block in plan for d in blocks.search_block(searcher, raster, block).detections]
+        )
     for block in plan:
         covered[block.in_source(933, 901).slices] += 1
     assert len(plan) > 2

@@ -4,8 +4,9 @@ import shapely
 
 from lizardseg.config import Config
 from lizardseg.labels import Annotation, LabelledImage
+from lizardseg.predict.detection import Detection
 from lizardseg.predict.evaluation import Case
-from lizardseg.predict.objects import CIRCLE, Detection, logit
+from lizardseg.predict.objects import CIRCLE, logit
 from lizardseg.training.counter.calibration import HIGHEST_GATE, LOWEST_GATE, RENDERED_LEAD, Marks, Tuner, usual_gate
 
 

@@ -11,7 +11,7 @@ import shapely
 from lizardseg.imagery import Window, encode_picture
 from lizardseg.imagery.geometry import polygons
 from lizardseg.predict.blocks import join_blocks
-from lizardseg.predict.objects import Detection
+from lizardseg.predict.detection import Detection
 from lizardseg.survey.count.blocks import Search, Searched, Task
 from lizardseg.survey.count.journal import Journal
 from lizardseg.survey.count.planning import Plan

@@ -16,7 +16,7 @@ from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.models.folder import Model, load_model
 from lizardseg.predict.blocks import Block, make_searcher, search_block
 from lizardseg.predict.cascade import Searcher
-from lizardseg.predict.objects import Detection
+from lizardseg.predict.detection import Detection
 from lizardseg.survey.count.valid_shape import valid_shape
 from lizardseg.survey.overlap.frames import FEATURE_SIDE_PX, describe
 from lizardseg.survey.report.gallery import crop_side_px, square_jpeg

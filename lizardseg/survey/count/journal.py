@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from lizardseg.errors import OutputError
-from lizardseg.predict.objects import Detection
+from lizardseg.predict.detection import Detection
 from lizardseg.survey.count.blocks import Searched
 
 # WAL commits without waiting for the disk, yet survives a power cut. Held exclusively, it works on network disks.

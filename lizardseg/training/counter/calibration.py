@@ -25,7 +25,8 @@ from lizardseg.models.folder import Model
 from lizardseg.predict.cascade import Searcher
 from lizardseg.predict.evaluation import Case, score_cases
 from lizardseg.predict.objects import logit, sigmoid
-from lizardseg.predict.runtime import cores, cpu_precisions, quantize
+from lizardseg.predict.quantization import quantize
+from lizardseg.predict.runtime import cores, cpu_precisions
 from lizardseg.training.corpus import Part
 
 T = TypeVar("T")
