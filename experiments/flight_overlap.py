@@ -102,7 +102,7 @@ def main() -> None:
         describing_s += time.process_time() - start
     pool = possible_animals(true_matches(pictures), np.array([width, height]), len(paths))
 
-    placed, _ = frames.reconcile(inputs, [], features)
+    placed = frames.reconcile(inputs, [], features).inputs
     start = time.process_time()
     frames.reconcile(inputs, [], features)
     placing_s = time.process_time() - start

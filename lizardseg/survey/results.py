@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from operator import attrgetter
 from pathlib import Path, PurePath
 from typing import Any, Literal
@@ -14,15 +14,16 @@ import shapely
 from lizardseg.errors import ResultsError
 from lizardseg.files import PathLike, atomic, write_json, write_table
 from lizardseg.imagery import Georef
+from lizardseg.survey.warnings import SurveyWarning, gravest_first, input_warnings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
     """One thing that the model found, in its input's own pixels. It is `counted` when its score reaches the threshold.
 
-    An animal seen in several overlapping frames appears once.
+    An animal seen in several overlapping frames appears once. Its lengths are None unless an outline measured them.
     """
 
     image: str
@@ -34,11 +35,16 @@ class Candidate:
     ymin_px: float
     xmax_px: float
     ymax_px: float
-    length_px: float
+    length_px: float | None
     lon: float | None
     lat: float | None
     length_m: float | None
     counted: bool
+
+    @property
+    def span_px(self) -> float:
+        """How much room it takes: its length, or else the long side of its box. This is no measurement."""
+        return self.length_px or max(self.xmax_px - self.xmin_px, self.ymax_px - self.ymin_px)
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,10 @@ class Effort:
 
 @dataclass(frozen=True)
 class Results:
-    """A finished count. `model` holds the model's `name` and its model.json; `settings` the options of the count."""
+    """A finished count. `model` holds the model's `name` and its model.json; `settings` the options of the count.
+
+    `warnings`: what remains uncertain about it, the gravest first.
+    """
 
     folder: Path
     inputs: tuple[Input, ...]
@@ -89,7 +98,13 @@ class Results:
     threshold: float
     model: dict[str, Any]
     settings: dict[str, Any]
+    warnings: tuple[SurveyWarning, ...] = ()
     effort: Effort | None = field(default=None, compare=False)
+
+    @property
+    def lengths_measured(self) -> bool:
+        """Whether the model draws outlines. One that learned from points or boxes cannot measure an animal."""
+        return bool(self.model.get("outlines", True))
 
     @property
     def complete(self) -> bool:
@@ -120,6 +135,10 @@ COLUMNS = {"class" if f.name == "label" else f.name: f.name for f in fields(Cand
 
 def table_row(found: Candidate) -> list[Any]:
     return [getattr(found, name) for name in COLUMNS.values()]
+
+
+def without_length(found: Candidate) -> Candidate:
+    return replace(found, length_px=None, length_m=None)
 
 
 def _density(count: int, area_ha: float | None) -> float | None:
@@ -160,6 +179,7 @@ def save_survey(results: Results) -> None:
     stored = {
         "format_version": FORMAT_VERSION,
         **{name: getattr(results, name) for name in ("classes", "threshold", "model", "settings")},
+        "warnings": [asdict(warning) for warning in results.warnings],
         "inputs": inputs,
         "candidates": {"columns": names, "rows": list(map(attrgetter(*names), results.candidates))},
     }
@@ -174,6 +194,7 @@ def summarise(results: Results) -> dict[str, Any]:
     shown = ("image", "width_px", "height_px", "area_ha", "gsd_m", "resampled", "placement")
     return {
         "format_version": FORMAT_VERSION,
+        "warnings": [asdict(warning) for warning in results.warnings],
         "complete": results.complete,
         "count": results.count,
         "classes": {name: by_class[name] for name in results.classes},
@@ -208,8 +229,18 @@ def load_results(folder: PathLike) -> Results:
         inputs = tuple(Input(**item) for item in stored["inputs"])
         candidates = tuple(Candidate(*row) for row in stored["candidates"]["rows"])
         rest = (tuple(stored["classes"]), stored["threshold"], stored["model"], stored["settings"])
+        results = Results(Path(folder), inputs, candidates, *rest)
+        if stored["format_version"] == 1:
+            return _from_format_1(results)
+        return replace(results, warnings=tuple(SurveyWarning(**warning) for warning in stored["warnings"]))
     except (FileNotFoundError, NotADirectoryError):
         raise ResultsError(f"{folder}: not a finished results folder; make one with `lizardseg count`") from None
     except (ValueError, KeyError, TypeError, shapely.errors.ShapelyError) as error:
         raise ResultsError(f"{path}: damaged ({error}); run `lizardseg count` again") from None
-    return Results(Path(folder), inputs, candidates, *rest)
+
+
+def _from_format_1(results: Results) -> Results:
+    """Format 1 stored no warnings, and gave every candidate a length whether or not it had been measured."""
+    if not results.lengths_measured:
+        results = replace(results, candidates=tuple(map(without_length, results.candidates)))
+    return replace(results, warnings=gravest_first(input_warnings(results.inputs, results.model)))

@@ -18,7 +18,8 @@ from lizardseg.survey.count.planning import Plan
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.overlap.frames import reconcile
 from lizardseg.survey.report.gallery import crop_key
-from lizardseg.survey.results import Candidate, Input
+from lizardseg.survey.results import Candidate, Input, without_length
+from lizardseg.survey.warnings import SurveyWarning
 
 if TYPE_CHECKING:
     from lizardseg.survey.boundary import Boundary
@@ -34,6 +35,7 @@ class Survey:
     candidates: list[Candidate] = field(default_factory=list)
     outlines: dict[Place, np.ndarray] = field(default_factory=dict)
     crops: dict[Place, bytes] = field(default_factory=dict)
+    warnings: list[SurveyWarning] = field(default_factory=list)
 
 
 def assemble(plans: list[Plan], journal: Journal, search: Search, area: "Boundary | None", folder: Path) -> Survey:
@@ -58,7 +60,9 @@ def assemble(plans: list[Plan], journal: Journal, search: Search, area: "Boundar
             survey.outlines[crop_key(candidate)] = one.outline
             if (one.x, one.y) in crops:
                 survey.crops[crop_key(candidate)] = crops[one.x, one.y]
-    survey.inputs, survey.candidates = reconcile(survey.inputs, survey.candidates, features)
+    survey.inputs, survey.candidates, survey.warnings = reconcile(survey.inputs, survey.candidates, features)
+    if not search.model.outlines:
+        survey.candidates = list(map(without_length, survey.candidates))
     if area:
         survey.inputs, survey.candidates = _cut(survey, area)
     return survey

@@ -23,10 +23,10 @@ from lizardseg.survey.count.planning import Plan, input_version, plan_inputs
 from lizardseg.survey.count.progress import progress
 from lizardseg.survey.count.publishing import check_folder, staged, workspace
 from lizardseg.survey.geopackage import write_geopackage
-from lizardseg.survey.overlap.frames import gsd_by_height_m
 from lizardseg.survey.report.habitats import chosen_habitats
 from lizardseg.survey.report.reporting import report
-from lizardseg.survey.results import Effort, Input, Results, file_stems, printable, save_results
+from lizardseg.survey.results import Effort, Results, file_stems, printable, save_results
+from lizardseg.survey.warnings import gravest_first, input_warnings
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,8 @@ def count(
                 plans = [_with_map(plan, stem, journal, stage) for plan, stem in zip(plans, stems, strict=True)]
             survey = assemble(plans, journal, search, boundary, stage)
             found = (tuple(survey.inputs), tuple(survey.candidates))
-            results = Results(stage, *found, model.classes, threshold, description, settings)
+            warnings = gravest_first([*input_warnings(survey.inputs, description), *survey.warnings])
+            results = Results(stage, *found, model.classes, threshold, description, settings, warnings)
             if boundary and not results.area_ha:
                 _require_work([changed(plan, tasks=()) for plan in plans], area)
             write_geopackage(stage / "detections.gpkg", results, survey.outlines)
@@ -90,7 +91,7 @@ def count(
             report(results, habitats=habitat_shapes, overlays=overlays, crops=survey.crops)
         if results.complete:  # Otherwise an input may only be out of reach, and its blocks still good.
             journal.keep_only([task.key for plan in plans for task in plan.tasks])
-    _warn(results.inputs, model)
+    _warn(results)
     return changed(results, folder=out, effort=Effort(megapixels, time.monotonic() - started))
 
 
@@ -147,16 +148,9 @@ def _with_map(plan: Plan, stem: str, journal: Journal, folder: Path) -> Plan:
     return changed(plan, item=changed(plan.item, probability=name))
 
 
-def _warn(inputs: Sequence[Input], model: Model) -> None:
-    unknown = [item.image for item in inputs if item.gsd_m is None and not item.searched.is_empty]
-    if model.gsd_m is None:
-        log.info("The model's ground resolution is unknown, so the pixels were used as they are")
-    elif unknown:
-        names = unknown[0] + (f" and {len(unknown) - 1} more" if unknown[1:] else "")
-        advice = f"the model's is {1000 * model.gsd_m:.3g} mm, and --gsd-mm gives theirs"
-        if guess_m := gsd_by_height_m(inputs):
-            advice += f" (about {1000 * guess_m:.3g} by the drone's height)"
-        log.warning("%s: ground resolution unknown, so the pixels were used as they are; %s", names, advice)
-    for item in inputs:
+def _warn(results: Results) -> None:
+    for warning in results.warnings:
+        log.warning("warning [%s]: %s", warning.code, warning.message)
+    for item in results.inputs:
         if item.error:
             log.warning("Not counted in full: %s", item.error)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,11 +14,22 @@ from lizardseg.imagery.camera import Pose
 from lizardseg.imagery.georef import LONLAT, Georef
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Candidate, Input
+from lizardseg.survey.warnings import Code, SurveyWarning, some_of
 
 FEATURE_SIDE_PX = 800
 FEATURES = 1000
 MAX_TILT_DEG = 20
 _CELL_PX = 16
+_DOUBTS: dict[Code, str] = {
+    "frames-unmatched": "match no neighbour and are placed by their tags, to within metres",
+    "frames-same-position": "record another frame's position but show other ground, and are counted one by one",
+}
+
+
+class Reconciled(NamedTuple):
+    inputs: list[Input]
+    candidates: list[Candidate]
+    warnings: list[SurveyWarning]
 
 
 def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | None = None) -> Georef | None:
@@ -86,7 +98,7 @@ def describe(rgb: np.ndarray, part: tuple[float, ...] = (0, 0, 1, 1)) -> dict[st
 
 def reconcile(
     inputs: list[Input], candidates: list[Candidate], features: dict[str, dict[str, np.ndarray]]
-) -> tuple[list[Input], list[Candidate]]:
+) -> Reconciled:
     """Refine the frames' placements, give each piece of ground to one input, and keep one view of each animal.
 
     `features`: what `describe` gave, by `Input.image`. Both lists are in the order of `inputs`. Inputs with no place
@@ -94,18 +106,29 @@ def reconcile(
     """
     sites = _sites([item for item in inputs if item.placement != "none" and item.searched.area > 0])
     if not sites:
-        return inputs, candidates
+        return Reconciled(inputs, candidates, [])
     from lizardseg.survey.overlap.placement import reconcile_site  # SciPy is slow to import.
 
     found = grouped(candidates, "image")
     by_name = {item.image: item for item in inputs}
+    doubts: dict[str, Code] = {}
     for site in sites:
-        items, animals = reconcile_site(site, found, features)
+        items, animals, site_doubts = reconcile_site(site, found, features)
+        doubts |= site_doubts
         for item in items:
             by_name[item.image], found[item.image] = item, []
         for one in animals:
             found[one.image].append(one)
-    return list(by_name.values()), [one for item in inputs for one in found[item.image]]
+    kept = [one for item in inputs for one in found[item.image]]
+    return Reconciled(list(by_name.values()), kept, _warnings(doubts, inputs))
+
+
+def _warnings(doubts: dict[str, Code], inputs: list[Input]) -> list[SurveyWarning]:
+    frames, warnings = sum(item.placement == "frame" for item in inputs), []
+    for code, what in _DOUBTS.items():
+        if names := [image for image, doubt in doubts.items() if doubt == code]:
+            warnings.append(SurveyWarning(code, f"{len(names):,} of {frames:,} frames ({some_of(names)}) {what}."))
+    return warnings
 
 
 def _sites(inputs: list[Input]) -> list[list[Input]]:

@@ -1,6 +1,5 @@
 """Reconciling the pictures of one site, on a local map in metres."""
 
-import logging
 from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple, cast
@@ -16,8 +15,7 @@ from lizardseg.survey.overlap.deduplication import Views, group_views
 from lizardseg.survey.overlap.matching import Features, as_xy, link_frames
 from lizardseg.survey.overlap.shares import divide
 from lizardseg.survey.results import Candidate, Input
-
-log = logging.getLogger(__name__)
+from lizardseg.survey.warnings import Code
 
 # The error allowed for a frame placed by its tags alone: in metres, and at most this fraction of its radius.
 _TAGGED_ERROR_M, _TAGGED_ERROR = 5.0, 0.2
@@ -49,19 +47,20 @@ class _Refined(NamedTuple):
 
 def reconcile_site(
     inputs: list[Input], found: dict[str, list[Candidate]], features: dict[str, dict[str, np.ndarray]]
-) -> tuple[list[Input], list[Candidate]]:
+) -> tuple[list[Input], list[Candidate], dict[str, Code]]:
     """`frames.reconcile` for placed inputs that lie together, with their candidates by image.
 
-    Frames whose position proves false are left out of the result.
+    Frames whose position proves false are left out of the result. The last value is what is doubtful about
+    the placement of any frame, by image.
     """
     lon, lat = _georef(inputs[0]).to_ground(np.zeros(2))[0]
     crs = f"+proj=tmerc +lon_0={lon:.4f} +lat_0={lat:.4f} +datum=WGS84 +units=m +type=crs"
-    refined = _refine([item for item in inputs if item.placement == "frame"], found, features, crs)
+    refined, doubts = _refine([item for item in inputs if item.placement == "frame"], found, features, crs)
     refined += [
         _Refined(item, 1.0, _views(item, found[item.image], crs)) for item in inputs if item.placement != "frame"
     ]
     if not refined:
-        return [], []
+        return [], [], doubts
     footprints = np.array([_footprint(each.item, crs) for each in refined])
     shares = zip(refined, footprints, divide(footprints), strict=True)
     shared = [_with_share(each.item, footprint, share, crs) for each, footprint, share in shares]
@@ -72,7 +71,7 @@ def reconcile_site(
         owned, lonlat = shapely.intersects_xy(item.searched, *xy_px.T), _georef(item).to_ground(xy_px)
         seen += map(_Sighting, found[item.image], owned.tolist(), lonlat.tolist(), repeat(each.scale))
     groups = group_views([each.views for each in refined], footprints)
-    return shared, [_best([seen[row] for row in group]) for group in groups]
+    return shared, [_best([seen[row] for row in group]) for group in groups], doubts
 
 
 class _Sighting(NamedTuple):
@@ -96,16 +95,16 @@ def _views(item: Input, candidates: list[Candidate], crs: str) -> Views:
     """Candidates where an input's georeferencing puts them, as if that were exact."""
     xy_px, zeros = _pixels(candidates), np.zeros(len(candidates))
     places, beside = (_georef(item).to_ground(xy, crs) @ [1, 1j] for xy in (xy_px, xy_px + 1))
-    lengths_m = np.array([max(one.length_px, 4) for one in candidates]) * abs(beside - places) / np.sqrt(2)
+    lengths_m = np.array([max(one.span_px, 4) for one in candidates]) * abs(beside - places) / np.sqrt(2)
     kinds = np.array([(one.label, one.counted) for one in candidates], object).reshape(-1, 2)
     return Views(places, zeros + 0j, lengths_m / 2, zeros, zeros - 1, zeros, kinds)
 
 
 def _refine(
     frames: list[Input], found: dict[str, list[Candidate]], features: dict[str, dict[str, np.ndarray]], crs: str
-) -> list[_Refined]:
+) -> tuple[list[_Refined], dict[str, Code]]:
     if not frames:
-        return []
+        return [], {}
     grids = np.array([_on_map(item, _GRID, crs) for item in frames])
     middles = grids[:, len(_GRID) // 2]
     described = []
@@ -119,8 +118,10 @@ def _refine(
     # From one spot there is no parallax, so a detailed picture that matches nothing there shows other ground.
     _, spot, sharers = np.unique(middles.round(2), return_inverse=True, return_counts=True)
     elsewhere = lone & (sharers[spot] > 1) & [len(each.offsets) >= _DETAILED for each in described]
-    _warn(frames, lone & ~elsewhere, "match no neighbour and are placed by their tags, to within metres")
-    _warn(frames, elsewhere, "record another frame's position but show other ground, and are counted one by one")
+    doubts: dict[str, Code] = {
+        frames[index].image: "frames-same-position" if elsewhere[index] else "frames-unmatched"
+        for index in np.flatnonzero(lone)
+    }
 
     refined = []
     for index in np.flatnonzero(~elsewhere).tolist():
@@ -144,12 +145,7 @@ def _refine(
             drift_m=min(_TAGGED_ERROR_M, _TAGGED_ERROR * radius_m) * ones,
         )
         refined.append(_Refined(replace(item, georef=Georef(crs, tuple(matrix.ravel().tolist()))), scale, views))
-    return refined
-
-
-def _warn(frames: list[Input], chosen: np.ndarray, what: str) -> None:
-    if chosen.any():
-        log.warning("%d of %d frames (first: %s) %s", chosen.sum(), len(frames), frames[chosen.argmax()].image, what)
+    return refined, doubts
 
 
 def _footprint(item: Input, crs: str) -> shapely.Geometry:

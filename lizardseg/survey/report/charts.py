@@ -40,7 +40,7 @@ def length_histogram(label: str, animals: Sequence[Candidate]) -> Histogram | No
     """In metric units if any length is known in them, otherwise in pixels. None if nothing was measured."""
     lengths, unit = np.array([animal.length_m for animal in animals if animal.length_m]), "m"
     if not len(lengths):
-        lengths, unit = np.array([animal.length_px for animal in animals if animal.length_px > 0]), "px"
+        lengths, unit = np.array([animal.length_px for animal in animals if animal.length_px]), "px"
     elif np.median(lengths) < 1:
         lengths, unit = lengths * 100, "cm"
     if not len(lengths):

@@ -249,7 +249,7 @@ def test_two_jobs_cannot_write_one_folder(site, model, out):
 def test_a_killed_job_resumes_to_the_same_result(tmp_path, site, model, out, searched, victim, calls, left):
     expected = lizardseg.count(site, model, tmp_path / "whole")
     lizardseg.count(site, model, out, threshold=0.999)
-    prelude = f"""from lizardseg.survey import journal, publishing
+    prelude = f"""from lizardseg.survey.count import journal, publishing
 real, calls = {victim}, []
 {victim} = lambda *args: os.kill(os.getpid(), 9) if calls.append(0) or len(calls) == {calls} else real(*args)"""
     assert run_apart(prelude, site, "--model", model, "--out", out).returncode == -signal.SIGKILL

@@ -116,7 +116,7 @@ def test_each_animal_is_counted_once_despite_wrong_yaw(flight, count):
 
 
 def test_the_shares_cover_the_union_of_the_footprints_once(flight):
-    inputs, _ = reconcile(flight[0], [], flight[1])
+    inputs, _, _ = reconcile(flight[0], [], flight[1])
     area_ha = sum(item.area_ha for item in inputs)
     assert area_ha == pytest.approx(true_area_ha(STRIPS), rel=0.03)
     assert shapely.union_all([on_map(item) for item in inputs]).area / 10_000 == pytest.approx(area_ha, rel=1e-4)
@@ -149,19 +149,19 @@ def test_hills_a_bulging_lens_and_a_wrong_height_leave_count_and_area_right(tmp_
     shots = [replace(shot, bulge=0.08, hill_m=2.5) for shot in STRIPS]
     inputs, features = fly(tmp_path, shots, recorded_height_m=24)
     found, truth = sightings(shots, scatter(400))
-    inputs, kept = reconcile(inputs, found, features)
+    inputs, kept, _ = reconcile(inputs, found, features)
     assert len(kept) == pytest.approx(truth, rel=0.02)
     assert sum(item.area_ha for item in inputs) == pytest.approx(true_area_ha(shots), rel=0.1)
 
 
 @pytest.mark.parametrize(("blank", "flip_deg"), [((2,), 180), (range(12), 0)])
-def test_frames_without_features_are_placed_by_their_tags_and_their_strip(tmp_path, caplog, blank, flip_deg):
+def test_frames_without_features_are_placed_by_their_tags_and_their_strip(tmp_path, blank, flip_deg):
     inputs, features = fly(tmp_path, STRIPS, blank=blank, yaw_error=lambda shot: flip_deg)
     found, truth = sightings(STRIPS, scatter(60))
-    inputs, kept = reconcile(inputs, found, features)
+    inputs, kept, (warning,) = reconcile(inputs, found, features)
     assert len(kept) == pytest.approx(truth, rel=0.05)
     assert sum(item.area_ha for item in inputs) == pytest.approx(true_area_ha(STRIPS), rel=0.05)
-    assert f"{len(blank)} of 12 frames" in caplog.text
+    assert warning.code == "frames-unmatched" and f"{len(blank)} of 12 frames" in warning.message
 
 
 def test_frames_taken_while_hovering_count_as_one(tmp_path):
@@ -170,24 +170,25 @@ def test_frames_taken_while_hovering_count_as_one(tmp_path):
     found, truth = sightings(shots, scatter(100))
     copies = [replace(item, image=f"{copy}/{item.image}") for copy in range(15) for item in inputs]
     found = [replace(one, image=f"{copy}/{one.image}") for copy in range(15) for one in found]
-    copies, kept = reconcile(copies, found, {item.image: features[item.image.split("/")[1]] for item in copies})
+    copies, kept, _ = reconcile(copies, found, {item.image: features[item.image.split("/")[1]] for item in copies})
     assert len(kept) == truth
     assert sum(item.area_ha for item in copies) == pytest.approx(true_area_ha(shots), rel=0.01)
 
 
-def test_different_pictures_with_one_position_are_counted_one_by_one(tmp_path, caplog):
+def test_different_pictures_with_one_position_are_counted_one_by_one(tmp_path):
     inputs, features = fly(tmp_path, [Shot(-30, -30), Shot(30, 30)])
     inputs = [replace(item, georef=inputs[0].georef) for item in inputs]
     found = [candidate(item.image, 400, 300) for item in inputs]
-    assert reconcile(inputs, found, features) == (inputs, found)
-    assert "2 of 2 frames" in caplog.text
+    same, kept, (warning,) = reconcile(inputs, found, features)
+    assert (same, kept, warning.code) == (inputs, found, "frames-same-position")
+    assert "2 of 2 frames" in warning.message
 
 
 def test_a_position_that_stopped_updating_gives_way_to_the_matches(tmp_path):
     shots = [Shot(0, north_m) for north_m in range(-35, 36, 7)]
     inputs, features = fly(tmp_path, shots)
     found, truth = sightings(shots, scatter(100))
-    inputs, kept = reconcile([replace(item, georef=inputs[0].georef) for item in inputs], found, features)
+    inputs, kept, _ = reconcile([replace(item, georef=inputs[0].georef) for item in inputs], found, features)
     assert len(kept) == truth
     assert sum(item.area_ha for item in inputs) == pytest.approx(true_area_ha(shots), rel=0.03)
 
@@ -225,7 +226,7 @@ def tile(name, east_m, crs="EPSG:32633"):
 def test_mosaic_tiles_share_their_margin_and_a_duplicate_adds_nothing():
     tiles = [tile("a", 0), tile("b", 30), tile("copy", 0)]
     found = [candidate(*view) for view in [("a", 650, 9), ("b", 51, 9), ("copy", 650, 9), ("b", 70, 9), ("b", 500, 9)]]
-    inputs, kept = reconcile(tiles, found, {})
+    inputs, kept, _ = reconcile(tiles, found, {})
     assert [item.area_ha / tiles[0].area_ha for item in inputs] == pytest.approx([35 / 40, 35 / 40, 0], abs=1e-4)
     assert [item.georef for item in inputs] == [item.georef for item in tiles]
     assert [(one.image, one.x_px) for one in kept] == [("a", 650), ("b", 70), ("b", 500)]
@@ -236,7 +237,7 @@ def test_inputs_that_overlap_nothing_pass_through():
     unread = replace(tile("damaged", 0), searched=shapely.Polygon(), area_ha=0.0)
     inputs = [tile("a", 0), tile("beside", 40), tile("abroad", 0, "EPSG:32719"), unplaced, unread]
     found = [candidate("a", 799.5, 9), candidate("beside", 4, 9), candidate("abroad", 9, 9), candidate("photo", 9, 9)]
-    same, kept = reconcile(inputs, found, {})
+    same, kept, _ = reconcile(inputs, found, {})
     assert (same, [replace(one, lon=None, lat=None) for one in kept]) == (inputs, found)
 
 
