@@ -78,7 +78,7 @@ class Spot(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class ReviewRecord:
     """`count` identifies the candidates that were on show, and `draw` the random order that brought this one up.
 
     `pending`: candidates on the ground that this entry covers which had no decision yet.
@@ -92,7 +92,7 @@ class Entry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mark(Entry):
+class Decision(ReviewRecord):
     """A verdict on a candidate; on a click in a plot; or on a plot's leftover, which a later count did not find."""
 
     spot: Spot
@@ -101,7 +101,7 @@ class Mark(Entry):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search(Entry):
+class PlotSearch(ReviewRecord):
     """A finished plot: one `window` of a `grid` of (columns, rows) over the image.
 
     `ground`: the part of it that was searched, as WKB hex. `elsewhere`: boxes of candidates in other frames.
@@ -113,7 +113,7 @@ class Search(Entry):
     elsewhere: tuple[Box, ...] = ()
 
 
-_E = TypeVar("_E", bound=Entry)
+_Record = TypeVar("_Record", bound=ReviewRecord)
 
 
 def is_reviewed(folder: PathLike) -> bool:
@@ -142,21 +142,21 @@ class Decisions:
         except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
             raise ResultsError(f"{self.path}: cannot be used ({error}); check the disk, or restore a copy") from None
 
-    def read(self) -> list[Mark | Search]:
+    def read(self) -> list[Decision | PlotSearch]:
         """Oldest first. Raises ResultsError if the file is damaged or from a later release."""
         if not self.path.is_file():
             return []
         with self._open() as db:
             return [_parse(*row) for row in db.execute("SELECT id, source, kind, body FROM entries ORDER BY id")]
 
-    def add(self, entry: _E) -> _E:
+    def add(self, entry: _Record) -> _Record:
         """Store an entry and return it with its id."""
         body = {name: value for name, value in vars(entry).items() if name not in ("id", "source")}
-        row = (entry.source.stored(), "mark" if isinstance(entry, Mark) else "search", json.dumps(body))
+        row = (entry.source.stored(), "mark" if isinstance(entry, Decision) else "search", json.dumps(body))
         with self._open() as db:
             return replace(entry, id=db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?)", row).lastrowid or 0)
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: ReviewRecord) -> None:
         with self._open() as db:
             db.execute("DELETE FROM entries WHERE id = ?", (entry.id,))
 
@@ -179,9 +179,9 @@ class Decisions:
             db.execute("INSERT OR IGNORE INTO designs VALUES (?, ?)", (draw, rates))
 
 
-def _parse(number: int, source: str, kind: str, text: str) -> Mark | Search:
+def _parse(number: int, source: str, kind: str, text: str) -> Decision | PlotSearch:
     body = json.loads(text)
     body |= {"id": number, "source": Source(*json.loads(source)), "pending": tuple(Spot(*s) for s in body["pending"])}
     if kind == "mark":
-        return Mark(**body | {"spot": Spot(*body["spot"])})
-    return Search(**body | {name: tuple(body[name]) for name in ("window", "grid", "elsewhere")})
+        return Decision(**body | {"spot": Spot(*body["spot"])})
+    return PlotSearch(**body | {name: tuple(body[name]) for name in ("window", "grid", "elsewhere")})

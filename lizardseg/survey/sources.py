@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, find_images
-from lizardseg.labels.decisions import Entry, Source, file_sample
+from lizardseg.labels.decisions import ReviewRecord, Source, file_sample
 from lizardseg.labels.finder import shared_start
 from lizardseg.survey.results import Input, Results
 
@@ -44,7 +44,7 @@ def open_input(results: Results, item: Input) -> Raster:
     return raster
 
 
-def locate(inputs: Sequence[Input], entries: Sequence[Entry], count: str | None) -> dict[Source, int]:
+def locate(inputs: Sequence[Input], entries: Sequence[ReviewRecord], count: str | None) -> dict[Source, int]:
     """The number of the input that each reviewed image is. `count`: the digest of the candidates, if there are any.
 
     An image that gave the very same candidates is the same flight's, even if new tags or overviews changed its size.

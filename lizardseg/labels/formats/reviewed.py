@@ -10,7 +10,7 @@ from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Window
 from lizardseg.labels.annotations import Annotation, LabelledImage, Labels
-from lizardseg.labels.decisions import Decisions, Mark, Search, Source
+from lizardseg.labels.decisions import Decision, Decisions, PlotSearch, Source
 
 
 def read_reviewed(folder: PathLike) -> Labels:
@@ -19,7 +19,7 @@ def read_reviewed(folder: PathLike) -> Labels:
     That ground is the searched plots and a small surround of each decision. Unsure or undecided things are ignored.
     Raises LabelError if nothing was decided or an image has gone.
     """
-    by_source: dict[Source, list[Mark | Search]] = defaultdict(list)
+    by_source: dict[Source, list[Decision | PlotSearch]] = defaultdict(list)
     for entry in Decisions(folder).read():
         by_source[entry.source].append(entry)
     if not by_source:
@@ -36,9 +36,9 @@ def read_reviewed(folder: PathLike) -> Labels:
     return Labels(tuple(images), "review", tuple(notes))
 
 
-def _labelled(source: Source, entries: list[Mark | Search]) -> LabelledImage:
-    marks = [entry for entry in entries if isinstance(entry, Mark)]
-    searches = [entry for entry in entries if isinstance(entry, Search)]
+def _labelled(source: Source, entries: list[Decision | PlotSearch]) -> LabelledImage:
+    marks = [entry for entry in entries if isinstance(entry, Decision)]
+    searches = [entry for entry in entries if isinstance(entry, PlotSearch)]
     animals = [mark for mark in marks if mark.verdict == "confirmed"]
     annotations = [
         Annotation(mark.spot.label, "point", shapely.Point(mark.spot[:2]))

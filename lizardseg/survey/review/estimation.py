@@ -6,7 +6,7 @@ import numpy as np
 
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
-from lizardseg.labels.decisions import Mark, is_reviewed
+from lizardseg.labels.decisions import Decision, is_reviewed
 from lizardseg.survey.results import Candidate, Results, load_results
 from lizardseg.survey.review import sampling
 from lizardseg.survey.review.ledger import CONFIRMED, OPEN, REJECTED, UNSURE, VERDICTS, Ledger
@@ -143,7 +143,7 @@ def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
     ]
 
 
-def _as_candidate(ledger: Ledger, mark: Mark) -> Candidate:
+def _as_candidate(ledger: Ledger, mark: Decision) -> Candidate:
     item, spot = ledger.results.inputs[ledger.numbers[mark.source]], mark.spot
     lon, lat = item.georef.to_ground(np.array([spot[:2]]))[0].tolist() if item.georef else (None, None)
     # No length in metres: it was not measured, and would distort the report's body lengths.

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import shapely
 
-from lizardseg.labels.decisions import FILE_NAME, Box, Decisions, Mark, Search, Spot, Verdict
+from lizardseg.labels.decisions import FILE_NAME, Box, Decision, Decisions, PlotSearch, Spot, Verdict
 from lizardseg.survey.results import Results
 from lizardseg.survey.review import sampling
 from lizardseg.survey.review.candidate_table import CandidateTable, digest
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 VERDICTS = ("", "confirmed", "rejected", "unsure")
 OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
-_E = TypeVar("_E", Mark, Search)
+_Record = TypeVar("_Record", Decision, PlotSearch)
 
 
 class Ledger:
@@ -43,16 +43,16 @@ class Ledger:
         if lost := len(stored) - len(self.entries):
             name = f"{results.folder.resolve().name}/{FILE_NAME}"  # During a count, the folder is a hidden stand-in.
             log.warning("%s: %d decisions are on images that changed or are not in this count", name, lost)
-        marks = [entry for entry in self.entries if isinstance(entry, Mark)]
-        searches = [entry for entry in self.entries if isinstance(entry, Search)]
+        marks = [entry for entry in self.entries if isinstance(entry, Decision)]
+        searches = [entry for entry in self.entries if isinstance(entry, PlotSearch)]
 
         if other_classes := [mark.spot.label for mark in marks if mark.spot.label not in found.classes]:
             found = CandidateTable(results, other_classes)
         self.found = found
         self.verdicts, self.labels = np.zeros(len(found), int), found.predicted.copy()
         self.drawn = np.zeros(len(found), bool)
-        self.marks: dict[int, Mark] = {}
-        self.extras: list[Mark] = []
+        self.marks: dict[int, Decision] = {}
+        self.extras: list[Decision] = []
         self._lay_marks(marks)
 
         self.plots = Plots(results, {self.numbers[search.source]: search.grid for search in searches})
@@ -68,11 +68,11 @@ class Ledger:
             nearby = self.plots.nearby(found.members, found.xy, values)
             rates = sampling.plot_rates(nearby, values).astype("<f4").tobytes()
         self.rates = np.frombuffer(rates, "<f4").astype(float)
-        self.searches: dict[int, Search] = {}
+        self.searches: dict[int, PlotSearch] = {}
         self._lay_searches(searches)
         self.leftovers = self._leftovers()
 
-    def _lay_marks(self, marks: list[Mark]) -> None:
+    def _lay_marks(self, marks: list[Decision]) -> None:
         by_input = defaultdict(list)
         for mark in marks:
             if mark.origin != "candidate" and mark.count == self.found.count:
@@ -92,14 +92,14 @@ class Ledger:
                 ended.add(self.found.strata[index])
             self.drawn[index] = self.found.strata[index] not in ended
 
-    def _set(self, index: int, mark: Mark) -> None:
+    def _set(self, index: int, mark: Decision) -> None:
         self.marks[index] = mark
         self.verdicts[index], self.labels[index] = (
             VERDICTS.index(mark.verdict),
             self.found.classes.index(mark.spot.label),
         )
 
-    def _lay_searches(self, searches: list[Search]) -> None:
+    def _lay_searches(self, searches: list[PlotSearch]) -> None:
         for search in searches:
             plot = self.plots.at(self.numbers[search.source], *search.window[:2])
             if plot is not None and (
@@ -109,7 +109,7 @@ class Ledger:
 
     def _leftovers(self) -> list[tuple[int, Spot]]:
         left = []
-        marked = {(self.numbers[entry.source], entry.spot[:2]) for entry in self.entries if isinstance(entry, Mark)}
+        marked = {(self.numbers[entry.source], entry.spot[:2]) for entry in self.entries if isinstance(entry, Decision)}
         for plot, search in self.searches.items():
             if search.count != self.found.count:
                 number, ground = self.numbers[search.source], self.plots.ground(plot)
@@ -161,7 +161,7 @@ class Ledger:
         near = self.found.within(number, box, 0.5)
         return tuple(self.found.spot(i) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
 
-    def _add(self, number: int, kind: type[_E], **fields: Any) -> _E:
+    def _add(self, number: int, kind: type[_Record], **fields: Any) -> _Record:
         """Store an entry about an input."""
         entry = self.store.add(kind(source=source_of(self.results.inputs[number]), count=self.found.count, **fields))
         self.entries.append(entry)
@@ -175,7 +175,7 @@ class Ledger:
         leftover = index >= len(self.found)
         mark = self._add(
             number,
-            Mark,
+            Decision,
             draw="" if leftover else self.found.draws[self.found.strata[index]],
             pending=self._pending(number, spot.surround(), but=index),
             spot=spot._replace(label=label or spot.label),
@@ -194,7 +194,7 @@ class Ledger:
         number = self.plots.place(self.next_plots(1)[0])[0]
         spot = self.found.spot_at(number, x, y, label)
         pending = self._pending(number, spot.surround())
-        self.extras.append(self._add(number, Mark, pending=pending, spot=spot, verdict="confirmed", origin="click"))
+        self.extras.append(self._add(number, Decision, pending=pending, spot=spot, verdict="confirmed", origin="click"))
 
     def finish_plot(self) -> None:
         """Record that the next plot has been searched."""
@@ -203,7 +203,7 @@ class Ledger:
         self.store.fix_design(self.plot_draw, self.rates.astype("<f4").tobytes())
         self.searches[plot] = self._add(
             number,
-            Search,
+            PlotSearch,
             draw=self.plot_draw,
             pending=self._pending(number, window),
             window=window,
@@ -214,16 +214,16 @@ class Ledger:
             ),
         )
 
-    def latest(self, in_plots: bool) -> Mark | Search | None:
+    def latest(self, in_plots: bool) -> Decision | PlotSearch | None:
         """What an undo would take back: the newest entry of one mode, if it was made on this count."""
-        mine = (e for e in reversed(self.entries) if (isinstance(e, Search) or e.origin == "click") == in_plots)
+        mine = (e for e in reversed(self.entries) if (isinstance(e, PlotSearch) or e.origin == "click") == in_plots)
         entry = next(mine, None)
         return entry if entry and entry.count == self.found.count else None
 
-    def take_back(self, entry: Mark | Search) -> None:
+    def take_back(self, entry: Decision | PlotSearch) -> None:
         self.store.remove(entry)
         self.entries = [other for other in self.entries if other is not entry]
-        if isinstance(entry, Search):
+        if isinstance(entry, PlotSearch):
             self.searches = {plot: search for plot, search in self.searches.items() if search is not entry}
         elif entry in self.extras:
             if entry.origin == "leftover":
