@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from scipy import special
 
-from lizardseg.survey.review import sampling
+from lizardseg.survey.review import intervals, sampling
 
 METHODS = ("", "plain_", "textbook_")
 SIDE = 40  # Plots along each side of the site.
@@ -70,20 +70,20 @@ def reviewed(rng: np.random.Generator, effort: int, *site: np.ndarray) -> tuple[
     plot_order = sampling.plot_order(rates, rng)
     step, decided, searched, advice = effort // 5, 0, 0, "candidates"
     for _ in range(5):
-        more = min(step * sampling.CANDIDATES_PER_PLOT, len(scores) - decided) if advice == "candidates" else 0
-        decided, searched = decided + more, searched + step - -(-more // sampling.CANDIDATES_PER_PLOT)
+        more = min(step * intervals.CANDIDATES_PER_PLOT, len(scores) - decided) if advice == "candidates" else 0
+        decided, searched = decided + more, searched + step - -(-more // intervals.CANDIDATES_PER_PLOT)
         seen, rest, drawn = order[:decided], order[decided:], plot_order[:searched]
         left, sampled, hits, prior = (
             np.bincount(strata[part], minlength=sampling.SCORE_BANDS)
             for part in (rest, seen, seen[real[seen]], rest[scores[rest] >= 0.5])
         )
-        candidates = sampling.unseen_candidates(left, sampled, hits, hits, prior)
-        misses = sampling.unseen_misses(
+        candidates = intervals.unseen_candidates(left, sampled, hits, hits, prior)
+        misses = intervals.unseen_misses(
             rates, drawn, missed[drawn], missed[drawn], (hits.sum() + candidates.guess) / SIDE**2
         )
-        advice = sampling.best_next(candidates, decided, misses, searched)
+        advice = intervals.best_next(candidates, decided, misses, searched)
     known = hits.sum() + missed[drawn].sum()
-    low, high = sampling.limits(candidates, misses)
+    low, high = intervals.limits(candidates, misses)
     return known + candidates.guess + misses.guess, known + low, known + high
 
 
@@ -91,7 +91,7 @@ def random_plots(rng: np.random.Generator, effort: int, present: np.ndarray) -> 
     """Limits by the review's own formula, then by the textbook's: the mean, give or take t standard errors."""
     drawn = rng.choice(len(present), effort, replace=False)
     counts = present[drawn]
-    low, high = sampling.limits(sampling.unseen_misses(np.ones(len(present)), drawn, counts, counts, 0))
+    low, high = intervals.limits(intervals.unseen_misses(np.ones(len(present)), drawn, counts, counts, 0))
     margin = special.stdtrit(effort - 1, 0.975) * counts.std(ddof=1) * np.sqrt(1 / effort - 1 / len(present))
     textbook = (counts.mean() + np.array([-margin, margin])).clip(0) * len(present)
     return counts.sum() + low, counts.sum() + high, *textbook

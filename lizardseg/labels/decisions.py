@@ -64,6 +64,10 @@ class Spot(NamedTuple):
     label: str
 
     @property
+    def xy(self) -> tuple[float, float]:
+        return self.x, self.y
+
+    @property
     def box(self) -> Box:
         return self.xmin, self.ymin, self.xmax, self.ymax
 

@@ -41,23 +41,21 @@ def _labelled(source: Source, entries: list[Decision | PlotSearch]) -> LabelledI
     searches = [entry for entry in entries if isinstance(entry, PlotSearch)]
     animals = [mark for mark in marks if mark.verdict == "confirmed"]
     annotations = [
-        Annotation(mark.spot.label, "point", shapely.Point(mark.spot[:2]))
+        Annotation(mark.spot.label, "point", shapely.Point(mark.spot.xy))
         if mark.origin == "click"
         else Annotation(mark.spot.label, "box", shapely.box(*mark.spot.box))
         for mark in animals
     ]
     # A second candidate on a confirmed animal gets rejected, but it is no negative.
     bodies = shapely.STRtree([shapely.box(*mark.spot.box) for mark in animals])
-    rejected = [
-        m.spot[:2] for m in marks if m.verdict == "rejected" and not len(bodies.query(shapely.Point(m.spot[:2])))
-    ]
+    rejected = [m.spot.xy for m in marks if m.verdict == "rejected" and not len(bodies.query(shapely.Point(m.spot.xy)))]
 
-    decided = shapely.STRtree([shapely.Point(mark.spot[:2]) for mark in marks])
+    decided = shapely.STRtree([shapely.Point(mark.spot.xy) for mark in marks])
     doubtful = [mark.spot.box for mark in marks if mark.verdict == "unsure"]
     doubtful += [box for search in searches for box in search.elsewhere]
     for spot in dict.fromkeys(spot for entry in entries for spot in entry.pending):
         if not len(
-            decided.query(shapely.Point(spot[:2]), "dwithin", min(spot.xmax - spot.xmin, spot.ymax - spot.ymin) / 4)
+            decided.query(shapely.Point(spot.xy), "dwithin", min(spot.xmax - spot.xmin, spot.ymax - spot.ymin) / 4)
         ):
             doubtful.append(spot.box)
     unseen = [shapely.box(*search.window) - shapely.from_wkb(search.ground) for search in searches]

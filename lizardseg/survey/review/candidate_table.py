@@ -80,7 +80,7 @@ class CandidateTable:
     def pair(self, number: int, spots: list[Spot], own: np.ndarray) -> dict[int, int]:
         """Spots to the candidates `own` of an input, one to one, closest first, within half a body length."""
         reach = np.array([max(self.lengths_px[number], spot.length) / 2 for spot in spots])
-        places = np.array([spot[:2] for spot in spots]).reshape(-1, 2)
+        places = np.array([spot.xy for spot in spots]).reshape(-1, 2)
         left, right = shapely.STRtree(shapely.points(self.xy[own])).query(shapely.points(places), "dwithin", reach)
         pairs: dict[int, int] = {}
         taken = set()

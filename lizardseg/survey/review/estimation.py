@@ -8,8 +8,9 @@ from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
 from lizardseg.labels.decisions import Decision, is_reviewed
 from lizardseg.survey.results import Candidate, Results, load_results
-from lizardseg.survey.review import sampling
-from lizardseg.survey.review.ledger import CONFIRMED, OPEN, REJECTED, UNSURE, VERDICTS, Ledger
+from lizardseg.survey.review.intervals import best_next
+from lizardseg.survey.review.ledger import CONFIRMED, REJECTED, VERDICTS, Ledger
+from lizardseg.survey.review.tally import tally
 
 
 @dataclass(frozen=True)
@@ -48,57 +49,21 @@ def estimate_from(ledger: Ledger, label: str | None = None) -> Estimate | None:
         )
     if not ledger.entries:
         return None
-    wanted = np.ones(len(ledger.labels), bool) if label is None else ledger.labels == ledger.found.classes.index(label)
-    sure, unsure, rejected, unreviewed = (wanted & (ledger.verdicts == v) for v in (CONFIRMED, UNSURE, REJECTED, OPEN))
-    left, drawn, *rest = (
-        np.bincount(ledger.found.strata[chosen], minlength=len(ledger.found.classes) * sampling.SCORE_BANDS)
-        for chosen in (
-            ledger.verdicts == OPEN,
-            ledger.drawn,
-            ledger.drawn & sure,
-            ledger.drawn & (sure | unsure),
-            unreviewed & ledger.found.counted,
-        )
-    )
-    candidates = sampling.unseen_candidates(left, drawn, *rest)
-
-    extras = [mark for mark in ledger.extras if label in (None, mark.spot.label)]
-    leftovers = [(number, spot) for number, spot in ledger.leftovers if label in (None, spot.label)]
-    beyond = [
-        (ledger.numbers[m.source], m.spot, m.verdict == "confirmed")
-        for m in extras
-        if m.origin != "candidate" and m.verdict != "rejected"
-    ]
-    sample = {plot: at for at, plot in enumerate(ledger.drawn_plots())}
-    in_plots = np.zeros((2, len(sample)))
-    for number, spot, confirmed in [*beyond, *((*leftover, False) for leftover in leftovers)]:
-        if (plot := ledger.plots.at(number, spot.x, spot.y)) in sample:
-            in_plots[:, sample[plot]] += confirmed, 1
-    frame = np.ones(len(ledger.plots), bool)
-    frame[[plot for plot in ledger.searches if plot not in sample]] = False
-    found = (sure.sum() + candidates.guess) / max(len(ledger.plots), 1)
-    misses = sampling.unseen_misses(
-        ledger.rates[frame], frame.cumsum()[list(sample)] - 1, in_plots[0], in_plots[1], found
-    )
-
-    seen = int(sure.sum()) + sum(mark.verdict == "confirmed" for mark in extras)
-    doubts = int(unsure.sum()) + sum(mark.verdict == "unsure" for mark in extras)
-    parts = [candidates] if misses is None else [candidates, misses]
-    low, high = sampling.limits(*parts)
-    missed = sum(mark.origin == "click" for mark in extras)
+    sums = tally(ledger, label)
+    low, high = sums.limits()
     result = Estimate(
-        animals=seen + round((doubts + len(leftovers)) / 2 + sum(part.guess for part in parts)),
-        low=seen + low,
-        high=None if misses is None else seen + doubts + len(leftovers) + high,
-        confirmed=seen - missed,
-        rejected=int(rejected.sum()) + sum(mark.verdict == "rejected" for mark in extras),
-        unsure=doubts,
-        unreviewed=int(unreviewed.sum()) + len(leftovers),
-        missed=missed,
+        animals=sums.animals,
+        low=low,
+        high=high,
+        confirmed=sums.confirmed,
+        rejected=sums.rejected,
+        unsure=sums.unsure,
+        unreviewed=sums.unreviewed + sums.leftovers,
+        missed=sums.clicked,
         plots_searched=len(ledger.searches),
         plots_total=len(ledger.plots),
         basis="",
-        narrow_by=sampling.best_next(candidates, int(drawn.sum()), misses, len(sample)),
+        narrow_by=best_next(sums.among_candidates, sums.candidates_drawn, sums.missed, sums.plots_drawn),
     )
     return replace(result, basis=_basis(result))
 
@@ -145,7 +110,7 @@ def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
 
 def _as_candidate(ledger: Ledger, mark: Decision) -> Candidate:
     item, spot = ledger.results.inputs[ledger.numbers[mark.source]], mark.spot
-    lon, lat = item.georef.to_ground(np.array([spot[:2]]))[0].tolist() if item.georef else (None, None)
+    lon, lat = item.georef.to_ground(np.array([spot.xy]))[0].tolist() if item.georef else (None, None)
     # No length in metres: it was not measured, and would distort the report's body lengths.
     return Candidate(
         item.image, spot.x, spot.y, spot.score or 1.0, spot.label, *spot.box, spot.length, lon, lat, None, True

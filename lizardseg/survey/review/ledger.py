@@ -24,6 +24,9 @@ log = logging.getLogger(__name__)
 
 VERDICTS = ("", "confirmed", "rejected", "unsure")
 OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
+_STORED_RATE = "<f4"
+_PAIRING_MARGIN_LENGTHS = 2  # How far beyond a plot to look for a candidate that a recount has shifted.
+_PENDING_MARGIN_LENGTHS = 0.5  # A candidate this near some ground reaches into it.
 _Record = TypeVar("_Record", Decision, PlotSearch)
 
 
@@ -54,6 +57,7 @@ class Ledger:
         self.marks: dict[int, Decision] = {}
         self.extras: list[Decision] = []
         self._lay_marks(marks)
+        self._find_drawn()
 
         self.plots = Plots(results, {self.numbers[search.source]: search.grid for search in searches})
         grounds = [
@@ -62,15 +66,18 @@ class Ledger:
         ]
         # A new model may have been trained on the searched plots, and would miss less there than anywhere else.
         self.plot_draw = digest(found.model, grounds, self.plots.grids, len(self.plots))
-        rates = self.store.design(self.plot_draw)
-        if rates is None:
-            values = found.scores**2
-            nearby = self.plots.nearby(found.members, found.xy, values)
-            rates = sampling.plot_rates(nearby, values).astype("<f4").tobytes()
-        self.rates = np.frombuffer(rates, "<f4").astype(float)
+        self.rates = self._plot_rates()
         self.searches: dict[int, PlotSearch] = {}
         self._lay_searches(searches)
         self.leftovers = self._leftovers()
+
+    def _plot_rates(self) -> np.ndarray:
+        """Those under which the draw of plots began, or else new ones, rounded as they will be stored."""
+        if stored := self.store.design(self.plot_draw):
+            return np.frombuffer(stored, _STORED_RATE).astype(float)
+        weights = self.found.scores**2  # Doubtful candidates say little about where the animals are.
+        nearby = self.plots.nearby(self.found.members, self.found.xy, weights)
+        return sampling.plot_rates(nearby, weights).astype(_STORED_RATE).astype(float)
 
     def _lay_marks(self, marks: list[Decision]) -> None:
         by_input = defaultdict(list)
@@ -84,13 +91,17 @@ class Ledger:
             for at, mark in enumerate(own):
                 if at in pairs:
                     self._set(pairs[at], mark)
-                elif shapely.intersects_xy(self.results.inputs[number].searched, *mark.spot[:2]):
+                elif shapely.intersects_xy(self.results.inputs[number].searched, *mark.spot.xy):
                     self.extras.append(mark)
-        ended = set()
-        for index, mark in sorted(self.marks.items(), key=lambda pair: -pair[1].id):
-            if mark.draw != self.found.draws[self.found.strata[index]]:
-                ended.add(self.found.strata[index])
-            self.drawn[index] = self.found.strata[index] not in ended
+
+    def _find_drawn(self) -> None:
+        """A stratum's sample is its newest decisions, back to the last that was made under another draw."""
+        interrupted = set()
+        for index in sorted(self.marks, key=lambda index: self.marks[index].id, reverse=True):
+            stratum = self.found.strata[index]
+            if self.marks[index].draw != self.found.draws[stratum]:
+                interrupted.add(stratum)
+            self.drawn[index] = stratum not in interrupted
 
     def _set(self, index: int, mark: Decision) -> None:
         self.marks[index] = mark
@@ -100,25 +111,28 @@ class Ledger:
         )
 
     def _lay_searches(self, searches: list[PlotSearch]) -> None:
+        """A search stands unless its plot has gained ground since."""
         for search in searches:
             plot = self.plots.at(self.numbers[search.source], *search.window[:2])
-            if plot is not None and (
-                search.draw == self.plot_draw or (self.plots.ground(plot) - shapely.from_wkb(search.ground)).area < 1
-            ):
+            if plot is not None and (search.draw == self.plot_draw or self._gained_px(plot, search) < 1):
                 self.searches[plot] = search
 
+    def _gained_px(self, plot: int, search: PlotSearch) -> float:
+        return (self.plots.ground(plot) - shapely.from_wkb(search.ground)).area
+
     def _leftovers(self) -> list[tuple[int, Spot]]:
-        left = []
-        marked = {(self.numbers[entry.source], entry.spot[:2]) for entry in self.entries if isinstance(entry, Decision)}
+        leftovers = []
+        decided = {(self.numbers[e.source], e.spot.xy) for e in self.entries if isinstance(e, Decision)}
         for plot, search in self.searches.items():
-            if search.count != self.found.count:
-                number, ground = self.numbers[search.source], self.plots.ground(plot)
-                spots = [
-                    s for s in search.pending if (number, s[:2]) not in marked and shapely.intersects_xy(ground, *s[:2])
-                ]
-                paired = self.found.pair(number, spots, self.found.within(number, search.window, 2))
-                left += [(number, spot) for at, spot in enumerate(spots) if at not in paired]
-        return left
+            if search.count == self.found.count:
+                continue
+            number, ground = self.numbers[search.source], self.plots.ground(plot)
+            in_plot = [spot for spot in search.pending if shapely.intersects_xy(ground, *spot.xy)]
+            undecided = [spot for spot in in_plot if (number, spot.xy) not in decided]
+            present = self.found.within(number, search.window, _PAIRING_MARGIN_LENGTHS)
+            paired = self.found.pair(number, undecided, present)
+            leftovers += [(number, spot) for at, spot in enumerate(undecided) if at not in paired]
+        return leftovers
 
     def drawn_plots(self) -> list[int]:
         """The searched plots that are a random sample of the ground that was unsearched before them."""
@@ -158,7 +172,7 @@ class Ledger:
         return [plot for plot in ahead if plot not in self.searches][:many]
 
     def _pending(self, number: int, box: Box, but: int = -1) -> tuple[Spot, ...]:
-        near = self.found.within(number, box, 0.5)
+        near = self.found.within(number, box, _PENDING_MARGIN_LENGTHS)
         return tuple(self.found.spot(i) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
 
     def _add(self, number: int, kind: type[_Record], **fields: Any) -> _Record:
@@ -200,7 +214,7 @@ class Ledger:
         """Record that the next plot has been searched."""
         plot = self.next_plots(1)[0]
         number, window = self.plots.place(plot)
-        self.store.fix_design(self.plot_draw, self.rates.astype("<f4").tobytes())
+        self.store.fix_design(self.plot_draw, self.rates.astype(_STORED_RATE).tobytes())
         self.searches[plot] = self._add(
             number,
             PlotSearch,
@@ -227,8 +241,8 @@ class Ledger:
             self.searches = {plot: search for plot, search in self.searches.items() if search is not entry}
         elif entry in self.extras:
             if entry.origin == "leftover":
-                place = (self.numbers[entry.source], entry.spot[:2])
-                self.leftovers.insert(0, next(item for item in self._asked_first if (item[0], item[1][:2]) == place))
+                place = (self.numbers[entry.source], entry.spot.xy)
+                self.leftovers.insert(0, next(item for item in self._asked_first if (item[0], item[1].xy) == place))
             self.extras.remove(entry)
         else:
             index = next(index for index, mark in self.marks.items() if mark is entry)

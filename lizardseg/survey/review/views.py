@@ -64,14 +64,14 @@ def candidate_view(ledger: Ledger, index: int) -> dict[str, Any]:
     item, window = candidate_window(ledger, index)
     near = ledger.found.within(number, spot.box, 0.5)
     rivals = near[(ledger.found.scores[near] > spot.score) & (ledger.verdicts[near] != REJECTED)]
-    known = [m.spot[:2] for m in ledger.extras if m.verdict == "confirmed" and ledger.numbers[m.source] == number]
+    known = [m.spot.xy for m in ledger.extras if m.verdict == "confirmed" and ledger.numbers[m.source] == number]
     return {
         "id": index,
         "image": item.image,
         "window": window,
         "span": _span_px(ledger, number, spot),
         "surroundings": SURROUNDINGS_LENGTHS,
-        "rivals": ledger.found.xy[rivals].tolist() + [xy for xy in known if math.dist(xy, spot[:2]) < spot.length],
+        "rivals": ledger.found.xy[rivals].tolist() + [xy for xy in known if math.dist(xy, spot.xy) < spot.length],
         "counted": spot.score >= ledger.results.threshold,
         **spot._asdict(),
     }
@@ -82,11 +82,11 @@ def plot_view(ledger: Ledger, plot: int) -> dict[str, Any]:
     item, window = plot_window(ledger, plot)
     number = ledger.plots.place(plot)[0]
     shown = [(i, ledger.found.xy[i].tolist()) for i in ledger.found.within(number, window, 0)]
-    shown += [(i, spot[:2]) for i, spot in ledger.found.elsewhere(number, window)]
+    shown += [(i, spot.xy) for i, spot in ledger.found.elsewhere(number, window)]
     found = [(*xy, bool(ledger.verdicts[i] == CONFIRMED)) for i, xy in shown if ledger.verdicts[i] != REJECTED]
     clicks = []
     for mark in ledger.extras:
-        x, y = mark.spot[:2]
+        x, y = mark.spot.xy
         inside = window.x0 <= x < window.x1 and window.y0 <= y < window.y1
         if inside and ledger.numbers[mark.source] == number and mark.verdict != "rejected":
             if mark.origin == "click" and ledger.plots.at(number, x, y) == plot:

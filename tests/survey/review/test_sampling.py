@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from experiments.interval_coverage import measure
-from lizardseg.survey.review import sampling
+from lizardseg.survey.review import intervals, sampling
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ def test_the_interval_holds_the_truth_and_beats_random_plots(case):
 @pytest.mark.parametrize("hits", [0, 3, 25, 50])
 def test_one_stratum_agrees_with_clopper_pearson(hits):
     left, drawn, sure = (np.array([value]) for value in (100_000, 50, hits))
-    low, high = sampling.limits(sampling.unseen_candidates(left, drawn, sure, sure, left))
+    low, high = intervals.limits(intervals.unseen_candidates(left, drawn, sure, sure, left))
     exact = stats.binomtest(hits, 50).proportion_ci()
     assert (low / 100_000, high / 100_000) == pytest.approx(exact, abs=0.006)
 
@@ -30,5 +30,7 @@ def test_plots_are_drawn_with_the_chances_that_weight_them():
     totals = []
     for _ in range(1000):
         drawn = sampling.plot_order(rates, rng)[:30]
-        totals.append(misses[drawn].sum() + sampling.unseen_misses(rates, drawn, misses[drawn], misses[drawn], 0).guess)
+        totals.append(
+            misses[drawn].sum() + intervals.unseen_misses(rates, drawn, misses[drawn], misses[drawn], 0).guess
+        )
     assert np.mean(totals) == pytest.approx(300, rel=0.01)
