@@ -20,7 +20,7 @@ from lizardseg.labels import LabelledImage, Labels, NoLabelsError, UnknownFormat
 from lizardseg.labels.bodies import check_size, extents
 from lizardseg.labels.parsing.entries import NoMosaicError
 from lizardseg.labels.samples import spread, write_samples
-from lizardseg.models.folder import Model, load_model
+from lizardseg.models.folder import Detector, Model, load_model
 
 _DECODED_IMAGES, _DECODED_PX = 16, 50_000_000
 _SIZE_TOLERANCE = 1.5
@@ -214,7 +214,7 @@ def _doubts(counts: dict[str, Any]) -> list[str]:
 
 def _suitability(model: Model, files: list[Picture], labelled: dict[Path, LabelledImage]) -> tuple[bool | None, str]:
     """Resolution and the animals' size are all that can be judged without counting."""
-    if model.config.get("detector", {}).get("view") == "whole":
+    if isinstance(model, Detector) and model.settings.detector.view == "whole":
         return None, "this detector fits each photo into its input, so their resolution does not matter to `detect`"
     scales = [file.gsd_mm / (1000 * model.gsd_m) if file.gsd_mm and model.gsd_m else None for file in files]
     known = [scale for scale in scales if scale]

@@ -3,14 +3,20 @@
 import hashlib
 import json
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
+from pydantic import ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
+
+from lizardseg.config import Config, Positive, Precision, Share, first_problem, flatten
 from lizardseg.errors import ModelError, OutputError
 from lizardseg.files import PathLike, atomic, write_json
+from lizardseg.models.decoding import Decoding
+from lizardseg.models.detector_config import DetectorConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 has no `decoding`
 Look = Literal["first", "second"]
 SIZE_UNIT_PX = 32.0  # a network gives a box's sides as the log of their length in this unit
 
@@ -22,25 +28,54 @@ class Model:
     `threshold`: the score from which a detection is counted. `gate`: the first look's score from which a place gets a
     second look. `gsd_m`: its ground resolution, if known. `length_px`: the typical animal. `window_px`: the side of
     the second look. `outlines`: whether it draws true outlines. `precision`: for each of its looks, the coarsest
-    arithmetic that held the validation score.
+    arithmetic that held the validation score. `config`: the training's config as stored, which `settings` gives typed.
+
+    The fields are the keys of model.json, checked against these types on loading. One that is added needs a default
+    under which earlier models behave as they did.
     """
 
+    __pydantic_config__ = ConfigDict(extra="forbid", allow_inf_nan=False)
     kind: ClassVar[str] = "counter"
+    # Today's defaults cannot stand in for these.
+    required_settings: ClassVar[tuple[str, ...]] = (
+        *("preset", "model.filters", "second_look.enabled"),
+        *("predict.tile_px", "predict.averaging", "predict.first_weight"),
+    )
+
     folder: Path
-    classes: tuple[str, ...]
+    classes: Annotated[tuple[str, ...], Field(min_length=1)]
     threshold: float
-    gate: float
-    gsd_m: float | None
-    length_px: float
-    window_px: int
+    gate: Share
+    gsd_m: Positive | None
+    length_px: Annotated[float, Field(ge=0)]
+    window_px: PositiveInt
     outlines: bool
-    precision: dict[Look, str]
+    precision: dict[Look, Precision]
     config: dict[str, Any]
     validation: dict[str, Any] = field(default_factory=dict)
+    decoding: Decoding = field(default_factory=Decoding)
+
+    @cached_property
+    def settings(self) -> Config:
+        return Config.model_validate(self.config)
+
+    @property
+    def looks(self) -> tuple[Look, ...]:
+        return tuple(self.precision)
+
+    @property
+    def has_second_look(self) -> bool:
+        return "second" in self.precision
+
+    @property
+    def deciding_look(self) -> Look:
+        """The network that looks closely at each candidate."""
+        return "second" if self.has_second_look else "first"
 
     def describe(self) -> dict[str, Any]:
         """The contents of model.json."""
-        stored = {name: value for name, value in vars(self).items() if name != "folder"}
+        stored = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "folder"}
+        stored["decoding"] = self.decoding.model_dump(mode="json")
         return {"format_version": FORMAT_VERSION, "kind": self.kind, **stored}
 
     def graph(self, look: Look, int8: bool = False) -> Path:
@@ -62,8 +97,14 @@ class Detector(Model):
     """
 
     kind: ClassVar[str] = "detector"
-    zoom: float
-    picture_px: int
+    required_settings: ClassVar[tuple[str, ...]] = ("detector.backbone", "detector.view", "detector.nms_iou")
+
+    zoom: Positive
+    picture_px: PositiveInt
+
+    @cached_property
+    def settings(self) -> DetectorConfig:
+        return DetectorConfig.model_validate(self.config)
 
     def graph(self, look: Look, int8: bool = False) -> Path:
         return self.folder / "detector.onnx"
@@ -81,7 +122,7 @@ def read_description(folder: PathLike, *kinds: str) -> dict[str, Any]:
     try:
         stored = dict(json.loads(path.read_bytes()))
         version, found = int(stored.pop("format_version")), stored["kind"]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise ModelError(f"{path}: damaged, or not a lizardseg model ({error})") from None
     if version > FORMAT_VERSION:
         raise ModelError(f"{path}: format {version} is from a later release; upgrade lizardseg")
@@ -98,18 +139,36 @@ def load_model(folder: PathLike | Model, kind: str | None = None) -> Model:
     if isinstance(folder, Model):
         return folder if kind in (None, folder.kind) else load_model(folder.folder, kind)
     stored = read_description(folder, *([kind] if kind else [Model.kind, Detector.kind]))
-    make = Detector if stored.pop("kind") == Detector.kind else Model
-    try:
-        model = make(Path(folder), **{**stored, "classes": tuple(stored["classes"])})
-        if not 0 < model.threshold <= 1:
-            raise ModelError(f"{folder}: the threshold must be above 0 and at most 1, not {model.threshold}")
-    except (KeyError, TypeError) as error:
-        raise ModelError(f"{folder}: model.json is damaged ({error})") from None
+    model = _parse(Path(folder), stored)
     for look, precision in model.precision.items():
         for path in (model.graph(look), model.graph(look, precision == "int8")):
             if not path.is_file():
                 raise ModelError(f"{path}: missing; copy the whole model folder")
     return model
+
+
+def _parse(folder: Path, stored: dict[str, Any]) -> Model:
+    schema = Detector if stored.pop("kind") == Detector.kind else Model
+    try:
+        model: Model = TypeAdapter(schema).validate_python({**stored, "folder": folder})
+    except ValidationError as error:
+        raise damaged(folder, *first_problem(error)) from None
+    if not 0 < model.threshold <= 1:
+        raise ModelError(f"{folder}: the threshold must be above 0 and at most 1, not {model.threshold}")
+    if "first" not in model.looks:
+        raise damaged(folder, "precision.first", "missing")
+    try:
+        given = flatten(model.settings.model_dump(exclude_unset=True))
+    except ValidationError as error:
+        place, problem = first_problem(error)
+        raise damaged(folder, f"config.{place}".rstrip("."), problem) from None
+    if missing := [key for key in model.required_settings if key not in given]:
+        raise damaged(folder, f"config.{missing[0]}", "missing")
+    return model
+
+
+def damaged(folder: PathLike, key: str, problem: str) -> ModelError:
+    return ModelError(f"{folder}: model.json is damaged ({key}: {problem}); copy the model folder again")
 
 
 def export(model: PathLike | Model, out: PathLike) -> list[Path]:
@@ -123,7 +182,7 @@ def export(model: PathLike | Model, out: PathLike) -> list[Path]:
     model, out = load_model(model), Path(out)
     if out.suffix == ".weights":
         return _export_darknet(model, out)
-    targets = {look: out if look == "first" else out.with_stem(f"{out.stem}-{look}") for look in model.precision}
+    targets = {look: out if look == "first" else out.with_stem(f"{out.stem}-{look}") for look in model.looks}
     for target in targets.values():
         if target.exists() or target.suffix != ".onnx":
             raise OutputError(f"{target}: --out must be a new file whose name ends in .onnx or, for Darknet, .weights")
@@ -139,7 +198,7 @@ def export(model: PathLike | Model, out: PathLike) -> list[Path]:
 
 
 def _export_darknet(model: Model, out: Path) -> list[Path]:
-    if model.config.get("detector", {}).get("backbone") != "darknet":
+    if not isinstance(model, Detector) or model.settings.detector.backbone != "darknet":
         raise ModelError(
             f"{model.folder}: only a detector trained with --backbone darknet has Darknet weights; use .onnx"
         )

@@ -108,7 +108,7 @@ def join_blocks(model: Model, blocks: Sequence[list[Detection]]) -> list[Detecti
     """An image's detections, surest first, with each animal on a seam once."""
     if isinstance(model, Detector) and len(blocks) == 1:  # in a photo, a calf can stand right before its mother
         return blocks[0]
-    return suppress_duplicates([found for block in blocks for found in block])
+    return suppress_duplicates([found for block in blocks for found in block], model.decoding)
 
 
 def search_block(

@@ -9,7 +9,7 @@ from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.metrics.boxes import box_iou
 from lizardseg.models.detector_config import DetectorSection
 from lizardseg.models.folder import Detector
-from lizardseg.predict.cascade import NEAR_MISS, SEAM_PX, Found
+from lizardseg.predict.cascade import SEAM_PX, Found
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.nms import suppress_duplicates
 from lizardseg.predict.objects import CIRCLE, logit, sigmoid
@@ -17,7 +17,6 @@ from lizardseg.predict.runtime import Maps, load_network
 
 AP_FLOOR = 0.005  # average precision needs the doubtful boxes too
 TILE_PX = 1024  # of the network's pixels, without margins
-NESTED = 0.8  # of a box, inside another
 LARGER_PHOTO = 1.25  # a count tiles pictures that outgrow the largest training picture by more than this
 
 
@@ -55,9 +54,9 @@ class BoxSearcher:
     """A detector's compiled network, shared by any number of threads. It gives detections down to `floor`."""
 
     def __init__(self, model: Detector, threshold: float | None = None, floor: float | None = None) -> None:
-        self.model, self.section = model, DetectorSection(**model.config["detector"])
+        self.model, self.section = model, model.settings.detector
         self.threshold = model.threshold if threshold is None else threshold
-        self.floor = min(floor or 1, NEAR_MISS * self.threshold)
+        self.floor = min(floor or 1, model.decoding.near_miss * self.threshold)
         self.whole = self.section.view == "whole"
         self._network = load_network(model, "first", usual_px=self.section.side_px)
 
@@ -94,9 +93,10 @@ class BoxSearcher:
             if (part := rgb[around.slices]).any():
                 # Two tiles place one animal a little apart, so each also answers for a strip beyond its edge.
                 x0, y0, x1, y1 = core.grown(math.ceil(SEAM_PX / zoom))
-                seen = (d.placed(around.x0, around.y0) for d in _not_nested(self._look(part, zoom)))
+                whole = _not_nested(self._look(part, zoom), self.model.decoding.nested_share)
+                seen = (d.placed(around.x0, around.y0) for d in whole)
                 found += [d for d in seen if x0 < d.x < x1 and y0 < d.y < y1]
-        return suppress_duplicates(found)
+        return suppress_duplicates(found, self.model.decoding)
 
     def _look(self, rgb: np.ndarray, zoom: float) -> list[Detection]:
         """One pass over a picture, zoomed and centred on black."""
@@ -111,10 +111,10 @@ class BoxSearcher:
         return suppress(boxes, scores, self.section.nms_iou, self.floor)
 
 
-def _not_nested(found: list[Detection]) -> list[Detection]:
+def _not_nested(found: list[Detection], share: float) -> list[Detection]:
     """Seen from afar, a box inside another is a part of the same animal. Of the two, the earlier, surer one stays."""
     boxes = np.reshape([d.box for d in found], (-1, 4))
-    return [d for i, d in enumerate(found) if not (box_iou(boxes[i : i + 1], boxes[:i], True) > NESTED).any()]
+    return [d for i, d in enumerate(found) if not (box_iou(boxes[i : i + 1], boxes[:i], True) > share).any()]
 
 
 def _resized(rgb: np.ndarray, size: np.ndarray) -> np.ndarray:

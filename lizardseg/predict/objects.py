@@ -7,6 +7,7 @@ import numpy as np
 
 from lizardseg.imagery import Window
 from lizardseg.imagery.geometry import unit_circle
+from lizardseg.models.decoding import Decoding
 from lizardseg.models.folder import SIZE_UNIT_PX
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.nms import suppress_duplicates
@@ -47,7 +48,7 @@ def peaks(logits: np.ndarray, floor: float, stride: int) -> np.ndarray:
     return np.column_stack([x * stride, y * stride, top])
 
 
-def from_centres(maps: Maps, places: np.ndarray, stride: int) -> list[Detection]:
+def from_centres(maps: Maps, places: np.ndarray, stride: int, decoding: Decoding) -> list[Detection]:
     """An animal at each of the heat map's `places` (from `peaks`), sharing out any mask between them."""
     centres = maps["centres"]
     cells = centres[
@@ -61,7 +62,8 @@ def from_centres(maps: Maps, places: np.ndarray, stride: int) -> list[Detection]
             for (x, y), score, cell, (w, h) in zip(
                 places[:, :2].tolist(), sigmoid(places[:, 2]).tolist(), cells, halves.tolist(), strict=True
             )
-        ]
+        ],
+        decoding,
     )
     return [_outlined(d, found, maps["mask"][..., 0]) for d in found] if "mask" in maps else found
 

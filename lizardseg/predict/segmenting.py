@@ -7,7 +7,7 @@ import numpy as np
 
 from lizardseg.files import PathLike
 from lizardseg.imagery import Window
-from lizardseg.models.folder import read_description
+from lizardseg.models.folder import damaged, read_description
 from lizardseg.predict.blending import cut
 from lizardseg.predict.runtime import openvino_network
 
@@ -47,4 +47,7 @@ def _with_margin(box: Window) -> Window:
 
 
 def load_segmenter(folder: PathLike) -> Segmenter:
-    return Segmenter(Path(folder), read_description(folder, "segmenter")["side_px"])
+    side_px = read_description(folder, "segmenter").get("side_px")
+    if not isinstance(side_px, int) or side_px <= 0 or side_px % 16:
+        raise damaged(folder, "side_px", f"must be a multiple of 16, got {side_px!r:.80}")
+    return Segmenter(Path(folder), side_px)

@@ -21,11 +21,11 @@ from lizardseg.files import PathLike, write_json
 from lizardseg.imagery import Window, read_picture
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import Weights, encoder_weights
-from lizardseg.models.folder import FORMAT_VERSION
 from lizardseg.predict.segmenting import MARGIN, Segmenter
 from lizardseg.training.tracking.figures import Sample
 from lizardseg.training.tracking.runs import Run
 
+FORMAT_VERSION = 1
 WHOLE_SHARE = 0.25  # samples that show the whole photo, for when there is no box
 MAX_SCORED = 40
 _DEFAULTS = {

@@ -48,7 +48,7 @@ def test_blocks_tile_the_image_and_share_no_animal(tmp_path, monkeypatch, tiled,
     with Raster(tmp_path / "a.tif") as raster:
         plan = blocks.plan_blocks(raster, model, (0.002 / scale,) * 2)
         found = suppress_duplicates(
-            [d for block in plan for d in blocks.search_block(searcher, raster, block).detections]
+            [d for block in plan for d in blocks.search_block(searcher, raster, block).detections], model.decoding
         )
     for block in plan:
         covered[block.in_source(933, 901).slices] += 1

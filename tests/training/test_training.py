@@ -21,7 +21,7 @@ def test_a_model_learns_to_count_each_class(trained, disc_labels):
     assert scores["jaccard"] > 0.75
     assert all(abs(row["animals"] - row["detections"]) <= 1 for row in scores["classes"].values())
     stored = json.loads((trained.folder / "model.json").read_text())
-    assert (stored["format_version"], stored["classes"], stored["gsd_m"]) == (1, ["lizard", "skink"], 0.002)
+    assert (stored["format_version"], stored["classes"], stored["gsd_m"]) == (2, ["lizard", "skink"], 0.002)
     assert stored["validation"]["threshold"] == stored["threshold"]
     assert not (trained.folder / ".training").exists()
 

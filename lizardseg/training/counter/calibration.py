@@ -174,7 +174,7 @@ class Tuner:
         marks = self._sit(replace(model, threshold=self.threshold(marks)), exams, "choosing the threshold")
         return replace(model, threshold=self.threshold(marks)), marks
 
-    def _trials(self, model: Model) -> list[dict[Any, str]]:
+    def _trials(self, model: Model) -> list[dict[Any, Any]]:
         """Precisions to try, fastest first. The first look does most of the work, so it keeps int8 longest."""
         order = ["int8", "bf16", "f32"]
         offered = [p for p in order[order.index(self._config.predict.precision) :] if p in cpu_precisions()]

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import shapely
 
-from lizardseg.config import Config, load_config
+from lizardseg.config import Config, Precision, load_config
 from lizardseg.data.generator import Generator
 from lizardseg.metrics.scores import pool
 from lizardseg.models.encoder import Weights
@@ -115,7 +115,7 @@ class Fitter:
         sides: dict[Look, int] = {"first": self.config.data.crop_px, "second": window_px}
         if deadline and valid:
             deadline -= self._plan_tuning(networks, window_px, valid, deadline - time.monotonic())
-        precision: dict[Look, str] = dict.fromkeys(networks, "f32")
+        precision: dict[Look, Precision] = dict.fromkeys(networks, "f32")
         facts = (corpus.gsd_m, round(corpus.length_px, 1), window_px, corpus.outlines)
         model, hard = Model(folder, corpus.classes, 0.5, LOWEST_GATE, *facts, precision, {}), generator.rejected
         for look, network in networks.items():

@@ -107,9 +107,9 @@ def train_detector(
         )
     parent = load_model(init, Detector.kind) if init and Path(init).is_dir() else None
     stored = darknet.read_weights(Path(init)) if init and not parent else None
-    layout = (
-        parent.config["detector"] if parent else {"backbone": "darknet", "filters": DARKNET_FILTERS} if init else {}
-    )
+    layout: dict[str, Any] = {"backbone": "darknet", "filters": DARKNET_FILTERS} if init else {}
+    if isinstance(parent, Detector):
+        layout = parent.settings.detector.model_dump(mode="json")
     options = {"detector.backbone": backbone and backbone.lower(), "second_look.encoder": encoder and str(encoder)}
     chosen = load_config(config, settings, {**DEFAULTS, "detector": layout}, DetectorConfig, gsd_mm=gsd_mm, **options)
     for key in ("backbone", "filters") if init else ():
