@@ -12,7 +12,7 @@ ROWS = [
     {"models", "compose"},
     {"labels", "metrics"},
     {"imagery"},
-    {"config"},
+    {"config", "names"},
     {"files"},
     {"__init__"},
     {"errors"},

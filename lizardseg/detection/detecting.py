@@ -20,11 +20,11 @@ from lizardseg.errors import ImageError, LizardsegError, check_options
 from lizardseg.files import PathLike, atomic, require_unused, write_json, write_table
 from lizardseg.imagery import Raster, write_picture
 from lizardseg.models.folder import Detector, load_model
+from lizardseg.names import distinct_names, safe_stems, without_suffix
 from lizardseg.predict.blocks import join_blocks, plan_searches
 from lizardseg.predict.detecting import BoxSearcher
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.runtime import cores
-from lizardseg.survey.count.planning import image_names
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -63,7 +63,7 @@ def detect(
     require_unused(out)
     searcher = BoxSearcher(cast(Detector, load_model(model, Detector.kind)), threshold)
     paths = find_media([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
-    names = image_names([Path(os.path.abspath(path)) for path in paths])  # noqa: PTH100 (a link keeps its own name)
+    names = distinct_names(paths)
     with atomic(out.resolve()) as draft, ThreadPoolExecutor(cores()) as threads:
         watcher = _Watcher(searcher, threads, draft, draw)
         jobs = list(zip(paths, names, _drawn_names(names), strict=True))
@@ -89,14 +89,9 @@ def detect(
 
 def _drawn_names(names: Sequence[str]) -> list[str]:
     """For each input, a file name that no other has in any letter case."""
-    taken: dict[str, str] = {}
-    for name in names:
-        stem = name.removesuffix(Path(name).suffix).replace("/", "_").lstrip(".")[-60:] or "image"
-        suffix = ".mp4" if Path(name).suffix.lower() in VIDEO_SUFFIXES else ".jpg"
-        while f"{stem}{suffix}".casefold() in taken:
-            stem += f".{len(taken)}"
-        taken[f"{stem}{suffix}".casefold()] = f"{stem}{suffix}"
-    return list(taken.values())
+    stems = safe_stems(map(without_suffix, names))
+    suffixes = (".mp4" if Path(name).suffix.lower() in VIDEO_SUFFIXES else ".jpg" for name in names)
+    return [stem + suffix for stem, suffix in zip(stems, suffixes, strict=True)]
 
 
 def _in_order(threads: ThreadPoolExecutor, work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:

@@ -3,7 +3,6 @@
 Every entry names its image and place, so it means the same whichever count is beside it.
 """
 
-import hashlib
 import json
 import sqlite3
 from collections.abc import Iterator
@@ -14,22 +13,13 @@ from typing import Literal, NamedTuple, TypeVar
 
 from lizardseg.errors import ResultsError
 from lizardseg.files import PathLike
+from lizardseg.imagery.identity import file_sample
 
 FILE_NAME = "review.sqlite"
 FORMAT_VERSION = 1
 
 Verdict = Literal["confirmed", "rejected", "unsure"]
 Box = tuple[float, float, float, float]
-
-
-def file_sample(path: PathLike) -> str:
-    """A digest of small pieces from all over a file, since reading a whole mosaic takes minutes."""
-    digest, size = hashlib.sha256(), Path(path).stat().st_size
-    with Path(path).open("rb") as file:
-        for piece in range(16):
-            file.seek(piece * size // 16)
-            digest.update(file.read(4096))
-    return digest.hexdigest()[:16]
 
 
 class Source(NamedTuple):

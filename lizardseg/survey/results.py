@@ -1,12 +1,11 @@
 """The results folder: what a count stores, and how everything after it reads that back."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from operator import attrgetter
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, Literal
 
 import shapely
@@ -14,6 +13,7 @@ import shapely
 from lizardseg.errors import ResultsError
 from lizardseg.files import PathLike, atomic, write_json, write_table
 from lizardseg.imagery import Georef
+from lizardseg.names import printable, safe_stems, without_suffix
 from lizardseg.survey.warnings import SurveyWarning, gravest_first, input_warnings
 
 FORMAT_VERSION = 2
@@ -145,21 +145,9 @@ def _density(count: int, area_ha: float | None) -> float | None:
     return count / area_ha if area_ha else None
 
 
-def printable(text: str) -> str:
-    """`text` with escapes for what is not valid Unicode, as a file's name from an old disk can be."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 def file_stems(inputs: Sequence[Input]) -> list[str]:
-    """For each input, a short and safe start for the names of files about it, distinct in any letter case."""
-    stems: dict[str, str] = {}
-    for number, item in enumerate(inputs, 1):
-        stem = (
-            re.sub(r"[^\w-]+", "_", item.image.removesuffix(PurePath(item.image).suffix))[-60:].strip("_-") or "image"
-        )
-        stem = f"{stem}.{number}" if stem.casefold() in stems else stem
-        stems[stem.casefold()] = stem
-    return list(stems.values())
+    """For each input, the start of the names of files about it."""
+    return safe_stems(without_suffix(item.image) for item in inputs)
 
 
 def save_results(results: Results) -> None:

@@ -1,6 +1,5 @@
 """Which file is which, after images have been moved, copied or overwritten since their count or review."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,8 +8,10 @@ from pathlib import Path, PureWindowsPath
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, find_images
-from lizardseg.labels.decisions import ReviewRecord, Source, file_sample
+from lizardseg.imagery.identity import file_sample
+from lizardseg.labels.decisions import ReviewRecord, Source
 from lizardseg.labels.finder import shared_start
+from lizardseg.names import absolute
 from lizardseg.survey.results import Input, Results
 
 AWAY = -1  # the size of a file that is not there
@@ -93,7 +94,7 @@ def with_images_in(results: Results, images: PathLike) -> Results:
     """
     by_file = defaultdict(list)
     for path in find_images([images]):
-        by_file[_parts(path)[:1]].append(Path(os.path.abspath(path)))  # noqa: PTH100 (a link keeps its own name)
+        by_file[_parts(path)[:1]].append(absolute(path))
     inputs = []
     for item in results.inputs:
         old = _parts(item.path)

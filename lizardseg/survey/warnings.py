@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from lizardseg.names import some_of
+
 if TYPE_CHECKING:
     from lizardseg.survey.results import Input
 
@@ -28,11 +30,6 @@ class SurveyWarning:
 
 def gravest_first(warnings: Iterable[SurveyWarning]) -> tuple[SurveyWarning, ...]:
     return tuple(sorted(warnings, key=lambda warning: get_args(Code).index(warning.code)))
-
-
-def some_of(names: Sequence[str]) -> str:
-    """The first name, and how many more there are."""
-    return names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")
 
 
 def input_warnings(inputs: Sequence["Input"], model: Mapping[str, Any]) -> list[SurveyWarning]:

@@ -12,9 +12,9 @@ from lizardseg.imagery import Window, encode_picture
 from lizardseg.imagery.geometry import polygons
 from lizardseg.predict.blocks import join_blocks
 from lizardseg.predict.detection import Detection
-from lizardseg.survey.count.blocks import Search, Searched, Task
+from lizardseg.survey.count.blocks import SearchedBlock, SearchSettings, Task
 from lizardseg.survey.count.journal import Journal
-from lizardseg.survey.count.planning import Plan
+from lizardseg.survey.count.planning import InputPlan
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.overlap.frames import reconcile
 from lizardseg.survey.report.gallery import crop_key
@@ -24,23 +24,25 @@ from lizardseg.survey.warnings import SurveyWarning
 if TYPE_CHECKING:
     from lizardseg.survey.boundary import Boundary
 
-Place = tuple[str, float, float]
+AnimalKey = tuple[str, float, float]
 
 
 @dataclass
-class Survey:
+class AssembledSurvey:
     """`outlines` (rings in pixels) and `crops` (JPEGs) are by (image, x_px, y_px)."""
 
     inputs: list[Input] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)
-    outlines: dict[Place, np.ndarray] = field(default_factory=dict)
-    crops: dict[Place, bytes] = field(default_factory=dict)
+    outlines: dict[AnimalKey, np.ndarray] = field(default_factory=dict)
+    crops: dict[AnimalKey, bytes] = field(default_factory=dict)
     warnings: list[SurveyWarning] = field(default_factory=list)
 
 
-def assemble(plans: list[Plan], journal: Journal, search: Search, area: "Boundary | None", folder: Path) -> Survey:
+def assemble(
+    plans: list[InputPlan], journal: Journal, search: SearchSettings, area: "Boundary | None", folder: Path
+) -> AssembledSurvey:
     """Gather the plans' tasks, which must all be in the journal, and write the previews into `folder`."""
-    survey, features = Survey(), {}
+    survey, features = AssembledSurvey(), {}
     (folder / "previews").mkdir()
     for number, plan in enumerate(plans, 1):
         item, blocks = plan.item, [journal.get(task.key) for task in plan.tasks]
@@ -72,7 +74,7 @@ def _with_ground(item: Input, shape: shapely.Geometry) -> Input:
     return replace(item, searched=shape, area_ha=item.georef.area_m2(shape) / 1e4 if item.georef else None)
 
 
-def _candidates(plan: Plan, found: list[Detection], search: Search) -> list[Candidate]:
+def _candidates(plan: InputPlan, found: list[Detection], search: SearchSettings) -> list[Candidate]:
     if not found:
         return []
     item = plan.item
@@ -91,7 +93,7 @@ def _candidates(plan: Plan, found: list[Detection], search: Search) -> list[Cand
     return candidates
 
 
-def _cut(survey: Survey, area: "Boundary") -> tuple[list[Input], list[Candidate]]:
+def _cut(survey: AssembledSurvey, area: "Boundary") -> tuple[list[Input], list[Candidate]]:
     inputs, candidates, by_image = [], [], grouped(survey.candidates, "image")
     for item in survey.inputs:
         inside = area.in_pixels(item.georef, item.width_px, item.height_px) if item.georef else shapely.Polygon()
@@ -101,7 +103,7 @@ def _cut(survey: Survey, area: "Boundary") -> tuple[list[Input], list[Candidate]
     return inputs, candidates
 
 
-def _preview(item: Input, tasks: tuple[Task, ...], blocks: list[Searched]) -> bytes:
+def _preview(item: Input, tasks: tuple[Task, ...], blocks: list[SearchedBlock]) -> bytes:
     if tasks[0].whole:
         return blocks[0].preview
     width, height = (max(round(side * tasks[0].preview_scale), 1) for side in (item.width_px, item.height_px))

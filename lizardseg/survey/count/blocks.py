@@ -31,7 +31,7 @@ _thread = threading.local()
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchSettings:
     """Everything, besides its pixels, that decides what a block yields. `fingerprint` is the model's."""
 
     model: Model = field(compare=False, repr=False)
@@ -65,7 +65,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Searched:
+class SearchedBlock:
     """What is kept of a block. `detections` and `shape`, the valid ground, are in the input's own pixels.
 
     `preview` is a JPEG, and `probability` a PNG at the model's resolution. `crops` are JPEGs by detection (x, y).
@@ -79,7 +79,7 @@ class Searched:
     probability: bytes | None
 
 
-def run_task(search: Search, task: Task) -> Searched:
+def run_task(search: SearchSettings, task: Task) -> SearchedBlock:
     """Raises ImageError if the block cannot be read. Holds none of its pixels afterwards."""
     searcher = load_searcher(search)
     try:
@@ -106,17 +106,17 @@ def run_task(search: Search, task: Task) -> Searched:
         probability = encode_picture(percent if valid is None else np.where(valid, percent, NODATA), ".png")
     counted = [found for found in result.detections if found.score >= search.threshold]
     crops = _crops(rgb, source, counted, task.crops)
-    return Searched(result.detections, shape, encode_picture(preview, quality=85), crops, features, probability)
+    return SearchedBlock(result.detections, shape, encode_picture(preview, quality=85), crops, features, probability)
 
 
-def load_searcher(search: Search) -> "Searcher | BoxSearcher":
+def load_searcher(search: SearchSettings) -> "Searcher | BoxSearcher":
     """The process's one Searcher for this search."""
     with _loading:
         return _searcher(search)
 
 
 @lru_cache(maxsize=1)
-def _searcher(search: Search) -> "Searcher | BoxSearcher":
+def _searcher(search: SearchSettings) -> "Searcher | BoxSearcher":
     if search.release != __version__:
         raise ConfigError(f"a worker has lizardseg {__version__}, not {search.release}; install the same on all")
     if load_model(search.model.folder).fingerprint() != search.fingerprint:

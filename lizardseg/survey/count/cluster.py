@@ -10,13 +10,13 @@ from typing import Any
 
 from lizardseg.errors import ConfigError, ImageError, LizardsegError
 from lizardseg.predict.runtime import cores
-from lizardseg.survey.count.blocks import Search, Searched, Task, run_task
+from lizardseg.survey.count.blocks import SearchedBlock, SearchSettings, Task, run_task
 
 log = logging.getLogger(__name__)
 
 CONNECT_S = 10
 _LEAVE_CTRL_C_TO_CLIENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
-Outcomes = Generator[tuple[Task, Searched | ImageError], None, None]
+Outcomes = Generator[tuple[Task, SearchedBlock | ImageError], None, None]
 
 
 def check_cluster(workers: int | None, scheduler: str | None) -> None:
@@ -28,7 +28,7 @@ def check_cluster(workers: int | None, scheduler: str | None) -> None:
         raise ConfigError("--workers and --scheduler need Dask; install it with: pip install 'lizardseg[cluster]'")
 
 
-def run_tasks(search: Search, tasks: Sequence[Task], workers: int | None, scheduler: str | None) -> Outcomes:
+def run_tasks(search: SearchSettings, tasks: Sequence[Task], workers: int | None, scheduler: str | None) -> Outcomes:
     """Yield each task as it ends, with what it found or why it could not be read. Closing drops those not begun."""
     return (
         _on_threads(search, tasks)
@@ -37,14 +37,14 @@ def run_tasks(search: Search, tasks: Sequence[Task], workers: int | None, schedu
     )
 
 
-def _attempt(search: Search, task: Task) -> Searched | ImageError:
+def _attempt(search: SearchSettings, task: Task) -> SearchedBlock | ImageError:
     try:
         return run_task(search, task)
     except ImageError as error:
         return ImageError(str(error))  # Its traceback would keep the block's pixels alive.
 
 
-def _on_threads(search: Search, tasks: Sequence[Task]) -> Outcomes:
+def _on_threads(search: SearchSettings, tasks: Sequence[Task]) -> Outcomes:
     threads = ThreadPoolExecutor(cores())
     try:
         futures = {threads.submit(_attempt, search, task): task for task in tasks}
@@ -54,7 +54,7 @@ def _on_threads(search: Search, tasks: Sequence[Task]) -> Outcomes:
         threads.shutdown(cancel_futures=True)
 
 
-def _on_dask(search: Search, tasks: Sequence[Task], workers: int | None, scheduler: str | None) -> Outcomes:
+def _on_dask(search: SearchSettings, tasks: Sequence[Task], workers: int | None, scheduler: str | None) -> Outcomes:
     import distributed
 
     with ExitStack() as stack:

@@ -12,20 +12,22 @@ from typing import Any
 from lizardseg.errors import ConfigError, ImageError, check_options
 from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
+from lizardseg.imagery.identity import image_version
 from lizardseg.models.folder import Model, load_model
+from lizardseg.names import printable
 from lizardseg.predict.blocks import check_search
 from lizardseg.survey.boundary import read_boundary
 from lizardseg.survey.count.assembly import assemble
-from lizardseg.survey.count.blocks import Search
+from lizardseg.survey.count.blocks import SearchSettings
 from lizardseg.survey.count.cluster import check_cluster, run_tasks
 from lizardseg.survey.count.journal import Journal
-from lizardseg.survey.count.planning import Plan, input_version, plan_inputs
+from lizardseg.survey.count.planning import InputPlan, plan_inputs
 from lizardseg.survey.count.progress import progress
 from lizardseg.survey.count.publishing import check_folder, staged, workspace
 from lizardseg.survey.geopackage import write_geopackage
 from lizardseg.survey.report.habitats import chosen_habitats
 from lizardseg.survey.report.reporting import report
-from lizardseg.survey.results import Effort, Results, file_stems, printable, save_results
+from lizardseg.survey.results import Effort, Results, file_stems, save_results
 from lizardseg.survey.warnings import gravest_first, input_warnings
 
 log = logging.getLogger(__name__)
@@ -62,7 +64,9 @@ def count(
     check_search(model, exhaustive, probability)
     model = changed(model, folder=model.folder.resolve())
     threshold = model.threshold if threshold is None else float(threshold)
-    search = Search(model, model.fingerprint(), threshold, exhaustive, tuple(bands) if bands else None, probability)
+    search = SearchSettings(
+        model, model.fingerprint(), threshold, exhaustive, tuple(bands) if bands else None, probability
+    )
     paths = find_images([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
     check_folder(out, paths, replace)
     boundary = None if area is None else read_boundary(area)
@@ -95,7 +99,7 @@ def count(
     return changed(results, folder=out, effort=Effort(megapixels, time.monotonic() - started))
 
 
-def _require_work(plans: list[Plan], area: PathLike | None) -> None:
+def _require_work(plans: list[InputPlan], area: PathLike | None) -> None:
     if any(plan.tasks for plan in plans):
         return
     if errors := [plan.item.error for plan in plans if plan.item.error]:
@@ -106,8 +110,8 @@ def _require_work(plans: list[Plan], area: PathLike | None) -> None:
 
 
 def _search(
-    plans: list[Plan], search: Search, journal: Journal, workers: int | None, scheduler: str | None
-) -> tuple[list[Plan], float]:
+    plans: list[InputPlan], search: SearchSettings, journal: Journal, workers: int | None, scheduler: str | None
+) -> tuple[list[InputPlan], float]:
     """Fill the journal. Returns the plans less the tasks that failed, and the megapixels that were newly searched."""
     done, errors = journal.done(), {}
     sizes = {task.key: plan.megapixels(task) for plan in plans for task in plan.tasks}
@@ -127,17 +131,17 @@ def _search(
     return [_settled(plan, errors) for plan in plans], sum(sizes[task.key] for task in todo if task.key not in errors)
 
 
-def _settled(plan: Plan, errors: dict[str, str]) -> Plan:
+def _settled(plan: InputPlan, errors: dict[str, str]) -> InputPlan:
     item, good = plan.item, tuple(task for task in plan.tasks if task.key not in errors)
     error = next((errors[task.key] for task in plan.tasks if task.key in errors), item.error)
     if good and error:
         error += f" ({len(plan.tasks) - len(good)} of its {len(plan.tasks)} blocks were not searched)"
-    if good and input_version(good[0].path) != good[0].version:
+    if good and image_version(good[0].path) != good[0].version:
         good, error = (), f"{item.path}: changed while it was being searched; run the same command again"
     return changed(plan, item=changed(item, error=error), tasks=good) if error else plan
 
 
-def _with_map(plan: Plan, stem: str, journal: Journal, folder: Path) -> Plan:
+def _with_map(plan: InputPlan, stem: str, journal: Journal, folder: Path) -> InputPlan:
     from lizardseg.survey.count.probability import write_probability  # Photos are otherwise counted without GDAL.
 
     if not plan.tasks:

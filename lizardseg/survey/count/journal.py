@@ -11,7 +11,7 @@ import shapely
 
 from lizardseg.errors import OutputError
 from lizardseg.predict.detection import Detection
-from lizardseg.survey.count.blocks import Searched
+from lizardseg.survey.count.blocks import SearchedBlock
 
 # WAL commits without waiting for the disk, yet survives a power cut. Held exclusively, it works on network disks.
 _SETUP = """
@@ -35,7 +35,7 @@ class Journal:
     def done(self) -> set[str]:
         return {key for (key,) in self._database.execute("SELECT key FROM blocks")}
 
-    def add(self, key: str, block: Searched) -> None:
+    def add(self, key: str, block: SearchedBlock) -> None:
         crops = [block.crops.get((d.x, d.y), b"") for d in block.detections]
         found = [
             (d.x, d.y, d.score, d.label, d.box, len(d.outline), len(crop))
@@ -46,7 +46,7 @@ class Journal:
         row = (json.dumps(found), outlines, block.shape.wkb, block.preview, b"".join(crops), *features)
         self._database.execute("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (key, *row, block.probability))
 
-    def get(self, key: str) -> Searched:
+    def get(self, key: str) -> SearchedBlock:
         """A recorded block, less its probability."""
         query = "SELECT found, outlines, shape, preview, crops, points, descriptors FROM blocks WHERE key = ?"
         found, outlines, shape, preview, jpegs, points, descriptors = self._database.execute(query, (key,)).fetchone()
@@ -60,7 +60,7 @@ class Journal:
         if points is not None:
             features["points"] = np.frombuffer(points, np.float32).reshape(-1, 2)
             features["descriptors"] = np.frombuffer(descriptors, np.uint8).reshape(-1, 32)
-        return Searched(detections, shapely.from_wkb(shape), preview, crops, features, None)
+        return SearchedBlock(detections, shapely.from_wkb(shape), preview, crops, features, None)
 
     def probability(self, key: str) -> bytes:
         return self._database.execute("SELECT probability FROM blocks WHERE key = ?", (key,)).fetchone()[0]

@@ -13,13 +13,13 @@ from rasterio._err import CPLE_BaseError
 from lizardseg.imagery import Window
 from lizardseg.survey.count.blocks import NODATA
 from lizardseg.survey.count.journal import Journal
-from lizardseg.survey.count.planning import Plan
+from lizardseg.survey.count.planning import InputPlan
 
 _CACHE_BYTES = 64 << 20
 _PIECE_PX = 4096
 
 
-def write_probability(path: Path, plan: Plan, journal: Journal) -> None:
+def write_probability(path: Path, plan: InputPlan, journal: Journal) -> None:
     """Percentages, with NODATA where nothing was searched. Holds one block at a time. Raises OSError."""
     item, draft, expected = plan.item, path.with_suffix(".draft"), 0
     profile: dict[str, Any] = {"width": item.width_px, "height": item.height_px, "count": 1, "dtype": "uint8"}

@@ -12,9 +12,10 @@ import shapely
 
 from lizardseg.imagery.camera import Pose
 from lizardseg.imagery.georef import LONLAT, Georef
+from lizardseg.names import some_of
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Candidate, Input
-from lizardseg.survey.warnings import Code, SurveyWarning, some_of
+from lizardseg.survey.warnings import Code, SurveyWarning
 
 FEATURE_SIDE_PX = 800
 FEATURES = 1000

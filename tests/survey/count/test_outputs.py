@@ -17,9 +17,9 @@ from rasterio import Affine
 import lizardseg
 from lizardseg.errors import ConfigError, ImageError
 from lizardseg.imagery import read_picture, write_picture
+from lizardseg.names import distinct_names
 from lizardseg.predict import blocks
 from lizardseg.survey.count import planning
-from lizardseg.survey.count.planning import image_names
 from tests import flights
 from tests.standin import make_model, scene
 from tests.survey.count.surveys import (
@@ -247,7 +247,7 @@ def test_the_probability_map_lies_on_the_inputs_grid(tmp_path, model, scale):
 
 def test_images_are_named_by_as_little_as_tells_them_apart(tmp_path):
     names = ["x/a/1.jpg", "y/a/1.jpg", "y/b/1.jpg", "y/b/2.jpg"]
-    assert image_names([tmp_path / name for name in names]) == ["x/a/1.jpg", "y/a/1.jpg", "b/1.jpg", "2.jpg"]
+    assert distinct_names([tmp_path / name for name in names]) == ["x/a/1.jpg", "y/a/1.jpg", "b/1.jpg", "2.jpg"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
