@@ -4,6 +4,14 @@
 class LizardsegError(Exception):
     """The root of all errors that are the input's fault rather than a bug."""
 
+    exit_status = 2  # refused, and nothing changed
+
+
+class IncompleteError(LizardsegError):
+    """A job was done only in part. What was done is kept."""
+
+    exit_status = 1
+
 
 class ConfigError(LizardsegError):
     """An option or a config value is not valid."""
@@ -25,8 +33,18 @@ class OutputError(LizardsegError):
     """An output cannot be written without harming something that is already there."""
 
 
+class WriteError(OutputError):
+    """Writing failed in the middle of a job, which can be resumed."""
+
+    exit_status = 1
+
+
 class ResultsError(LizardsegError):
     """A results folder is missing, incomplete or damaged."""
+
+
+class LaterFormatError(ResultsError):
+    """A results folder was written by a later release."""
 
 
 def check_options(threshold: float | None = None, gsd_mm: float | None = None) -> None:

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -17,9 +18,16 @@ from lizardseg.errors import OutputError
 PathLike = str | os.PathLike[str]
 
 
+def require_local(path: Path) -> None:
+    """Raise OutputError for a URL, which would otherwise become a folder called `http:`."""
+    if len(path.parts) > 1 and re.fullmatch(r"[a-z][a-z\d+.-]+:", path.parts[0], re.IGNORECASE):
+        raise OutputError(f"{path.parts[0]}//{'/'.join(path.parts[1:])}: is a URL; give --out a path on this computer")
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden name beside `path`, with the same suffix; the file or folder made there then becomes `path`."""
+    require_local(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".draft-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
@@ -49,6 +57,7 @@ def write_table(path: Path, columns: list[str], rows: list[list[Any]]) -> None:
 
 def require_unused(folder: Path) -> None:
     """Raise OutputError unless `folder` is absent or empty."""
+    require_local(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OutputError(f"{folder}: already exists and is not an empty folder; choose another --out")
 

@@ -14,6 +14,9 @@ import lizardseg
 from lizardseg import cli
 from lizardseg.errors import LizardsegError
 
+# HDF5 and GDAL bury the system's words in errors of their own kinds, so these are looked for in the text.
+_DISK_FULL = ("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full")
+
 
 def _show_version(asked: bool) -> None:
     if asked:
@@ -40,8 +43,15 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _disk_full(error: BaseException | None) -> str | None:
+    """The system's words, if a full disk caused this error or one that led to it."""
+    if error is None:
+        return None
+    return next((words for words in _DISK_FULL if words in str(error)), None) or _disk_full(error.__context__)
+
+
 def main(arguments: list[str] | None = None) -> int:
-    """Run one command and return its exit status: 0, 1 for bad input or a failed job, 2 for bad usage."""
+    """Run one command and return its exit status: 0 done, 1 done in part, 2 refused with nothing changed."""
     atexit.register(gc.freeze)  # Python would spend 0.15 s of its exit collecting the libraries' objects.
     log = logging.getLogger("lizardseg")
     log.handlers, log.propagate = [logging.StreamHandler()], False
@@ -51,9 +61,16 @@ def main(arguments: list[str] | None = None) -> int:
         return build_app()(arguments, prog_name="lizardseg", standalone_mode=False) or 0
     except typer.TyperException as error:
         message, status = error.format_message(), 2
-    except (LizardsegError, OSError) as error:
-        message, status = str(error), 1
+    except LizardsegError as error:
+        message, status = str(error), error.exit_status
     except MemoryError:
         message, status = "out of memory; close other programs, or split the input", 1
+    except Exception as error:
+        if cause := _disk_full(error):
+            message, status = f"cannot write ({cause}); make room for --out and the cache, then run it again", 1
+        elif isinstance(error, OSError):
+            message, status = str(error), 1
+        else:
+            raise
     typer.echo(f"error: {' '.join(message.splitlines())}", err=True)
     return status

@@ -8,7 +8,7 @@ import typer
 import lizardseg
 from lizardseg.cli._options import Bands, Gsd, parse_bands
 from lizardseg.cli.report import HabitatField, HabitatFile, Overlays
-from lizardseg.errors import ImageError
+from lizardseg.errors import IncompleteError
 
 if TYPE_CHECKING:
     from lizardseg.survey.results import Results
@@ -56,7 +56,9 @@ def command(
     )
     typer.echo((out / "summary.json").read_text(encoding="utf-8").strip() if as_json else _outcome(results))
     if failed := sum(bool(item.error) for item in results.inputs):
-        raise ImageError(f"incomplete: {failed} of {len(results.inputs)} inputs failed; the same command retries them")
+        raise IncompleteError(
+            f"incomplete: {failed} of {len(results.inputs)} inputs failed; the same command retries them"
+        )
 
 
 def _outcome(results: "Results") -> str:

@@ -9,7 +9,7 @@ import lizardseg
 from lizardseg.cli import _training as options
 from lizardseg.cli._options import Gsd, Images
 from lizardseg.cli._scores import describe_scores
-from lizardseg.errors import ImageError
+from lizardseg.errors import IncompleteError
 
 command = typer.Typer(help="YOLOv4-tiny: boxes around animals in photos and video.", rich_markup_mode=None)
 
@@ -79,7 +79,7 @@ def detect(
         f" Results: {out} (detections.csv, summary.json{', drawn/' * draw})"
     )
     if failed := sum(bool(item["error"]) for item in seen.inputs):
-        raise ImageError(f"incomplete: {failed} of {len(seen.inputs)} inputs failed")
+        raise IncompleteError(f"incomplete: {failed} of {len(seen.inputs)} inputs failed")
 
 
 @command.command("import")

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import shapely
 
-from lizardseg.errors import ResultsError
+from lizardseg.errors import LaterFormatError, ResultsError
 from lizardseg.files import PathLike, atomic, write_json, write_table
 from lizardseg.imagery import Georef
 from lizardseg.names import printable, safe_stems, without_suffix
@@ -204,13 +204,17 @@ def summarise(results: Results) -> dict[str, Any]:
     }
 
 
+def require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise LaterFormatError(f"{path}: format {version} is from a later release; upgrade lizardseg")
+
+
 def load_results(folder: PathLike) -> Results:
     """Read a results folder. Raises ResultsError if it is not one, or is from a later release."""
     path = Path(folder) / "survey.json"
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise ResultsError(f"{path}: format {stored['format_version']} is from a later release; upgrade lizardseg")
+        require_known_format(path, stored["format_version"])
         for item in stored["inputs"]:
             item["searched"] = shapely.from_wkb(item["searched"])
             item["georef"] = item["georef"] and Georef(item["georef"]["crs"], tuple(item["georef"]["matrix"]))

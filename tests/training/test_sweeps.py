@@ -245,7 +245,7 @@ def test_categories_stand_for_any_config_value():
 )
 def test_a_mistake_gets_one_line_before_any_trial(old, new, options, message, disc_labels, tmp_path, capsys):
     (tmp_path / "sweep.yaml").write_text(EXAMPLE.replace(old, new))
-    assert main(f"sweep {tmp_path}/sweep.yaml {disc_labels} --out {tmp_path}/out {options}".split()) == 1
+    assert main(f"sweep {tmp_path}/sweep.yaml {disc_labels} --out {tmp_path}/out {options}".split()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "out").exists()

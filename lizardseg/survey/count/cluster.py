@@ -8,7 +8,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from lizardseg.errors import ConfigError, ImageError, LizardsegError
+from lizardseg.errors import ConfigError, ImageError, IncompleteError
 from lizardseg.predict.runtime import cores
 from lizardseg.survey.count.blocks import SearchedBlock, SearchSettings, Task, run_task
 
@@ -89,6 +89,6 @@ def _on_dask(search: SearchSettings, tasks: Sequence[Task], workers: int | None,
                     f"{task.path}: each worker that searched one of its blocks died; check their memory"
                 )
             except (CancelledError, OSError):
-                raise LizardsegError("lost the connection to the cluster; run the same command to resume") from None
+                raise IncompleteError("lost the connection to the cluster; run the same command to resume") from None
             future.release()
             yield task, outcome

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from lizardseg.errors import OutputError
+from lizardseg.errors import OutputError, WriteError
 from lizardseg.predict.detection import Detection
 from lizardseg.survey.count.blocks import SearchedBlock
 
@@ -77,6 +77,6 @@ def open_journal(path: Path) -> Iterator[Journal]:
             database.executescript(_SETUP)
             yield Journal(database)
     except sqlite3.OperationalError as error:
-        raise OutputError(f"{path}: {error}; make room on the disk, then run the same command to resume") from None
+        raise WriteError(f"{path}: {error}; make room on the disk, then run the same command to resume") from None
     except sqlite3.DatabaseError as error:
         raise OutputError(f"{path}: damaged ({error}); delete it and run the same command to search again") from None

@@ -1,18 +1,20 @@
 """Who may write into a results folder, and how a new result takes the place of an earlier one."""
 
 import filecmp
+import json
 import shutil
+import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from lizardseg.errors import LizardsegError, OutputError, ResultsError
-from lizardseg.files import locked
+from lizardseg.errors import LizardsegError, OutputError, ResultsError, WriteError
+from lizardseg.files import locked, require_local
 from lizardseg.labels.decisions import FILE_NAME as DECISIONS
 from lizardseg.survey.count.journal import Journal, open_journal
-from lizardseg.survey.results import load_results
+from lizardseg.survey.results import load_results, require_known_format
 
 WORK = ".count"
 _REPORT_DATA = "report-data"
@@ -23,13 +25,20 @@ _LITTER = {".lock", ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def check_folder(folder: Path, paths: Sequence[Path], replace: bool) -> None:
-    """Raise OutputError unless `folder` is new, empty, or holds a count of much the same `paths`."""
+    """Raise OutputError unless `folder` is new, empty, or holds a count of much the same `paths`.
+
+    Raises ResultsError if that count is from a later release.
+    """
+    require_local(folder)
     if not folder.exists():
         return
     names = {path.name for path in folder.iterdir()} - _LITTER if folder.is_dir() else {folder.name}
     foreign = OutputError(f"{folder}: already exists and is not a results folder; choose another --out")
     if names and names.isdisjoint({WORK, "survey.json"}):
         raise foreign
+    for path in (folder / "survey.json", folder / "summary.json"):
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):  # A damaged result may be replaced.
+            require_known_format(path, json.loads(path.read_bytes())["format_version"])
     real, inputs = folder.resolve(), {path.resolve() for path in paths}
     if inside := next((path for path in inputs if path.is_relative_to(real)), None):
         raise OutputError(f"{folder}: holds the input {inside}; choose an --out away from the inputs")
@@ -52,6 +61,7 @@ def workspace(folder: Path) -> Iterator[Journal]:
     new, empty = not folder.exists(), False
     try:
         with locked(folder):
+            settle_edits(folder / "detections.gpkg")
             (folder / WORK).mkdir(exist_ok=True)
             with open_journal(folder / WORK / "journal.sqlite") as journal:
                 try:
@@ -60,7 +70,7 @@ def workspace(folder: Path) -> Iterator[Journal]:
                     empty = new and not journal.done()
                     raise
     except OSError as error:
-        raise OutputError(f"{folder}: cannot be written ({error}); once it can, the same command resumes") from None
+        raise WriteError(f"{folder}: cannot be written ({error}); once it can, the same command resumes") from None
     finally:
         if empty:
             shutil.rmtree(folder / WORK)
@@ -90,7 +100,25 @@ def staged(folder: Path) -> Iterator[Path]:
         shutil.rmtree(stage.parent, ignore_errors=True)
 
 
+def settle_edits(geopackage: Path) -> None:
+    """Fold into a GeoPackage the edits that a GIS keeps in a log beside it, so that it can be moved or replaced.
+
+    A log that was left behind would be lost to this file, and corrupt the next. Raises OutputError if it is in use.
+    """
+    logs = [log for suffix in ("-wal", "-shm", "-journal") if (log := Path(f"{geopackage}{suffix}")).exists()]
+    if not logs:
+        return
+    try:
+        with closing(sqlite3.connect(f"{geopackage.absolute().as_uri()}?mode=rw", uri=True, timeout=0)) as database:
+            database.executescript("PRAGMA journal_mode = DELETE; BEGIN EXCLUSIVE; COMMIT")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise OutputError(f"{geopackage}: is open in another program; close it there, and run this again") from None
+        raise OutputError(f"{logs[0]}: holds edits that cannot be applied ({error}); move it elsewhere") from None
+
+
 def _publish(stage: Path, folder: Path) -> None:
+    settle_edits(folder / "detections.gpkg")
     names = [path.relative_to(stage) for path in stage.rglob("*") if path.is_file()]
     for parent in {name.parent for name in names}:
         (folder / parent).mkdir(exist_ok=True)

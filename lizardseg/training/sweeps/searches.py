@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lizardseg.errors import ConfigError, LizardsegError
+from lizardseg.errors import ConfigError, IncompleteError
 from lizardseg.training.sweeps.space import Parameter, Plan, Value
 from lizardseg.training.tracking.comet import NO_KEY, import_comet
 
@@ -145,7 +145,7 @@ class CometSearch:
         with _asking():
             status = self._optimizer.status()["status"]
         if status != "completed":
-            raise LizardsegError(
+            raise IncompleteError(
                 f"the sweep is not finished: Comet's Optimizer gives no more trials but says {status!r:.40}. "
                 "Other agents may be running the last ones; repeat this command to check"
             )
@@ -166,7 +166,7 @@ def _asking() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the client's errors have no common root, and their text can quote the key
-        raise LizardsegError(
+        raise IncompleteError(
             f"the sweep is not finished: Comet's Optimizer did not answer, or refused ({type(error).__name__}); "
             "check the connection, the key and the id, then repeat this command to resume"
         ) from None

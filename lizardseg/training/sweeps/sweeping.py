@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from lizardseg.config import Config, flatten, load_config
-from lizardseg.errors import ConfigError, LizardsegError, OutputError
+from lizardseg.errors import ConfigError, IncompleteError, LizardsegError, OutputError
 from lizardseg.files import PathLike, locked, require_unused, write_json
 from lizardseg.training.counter.training import train
 from lizardseg.training.engine import checkpoints
@@ -92,7 +92,7 @@ def sweep(
         if search:
             search.require_finished()
     if result.trials and not result.best:
-        raise LizardsegError(f"{out}: no trial completed; the first failed with: {result.trials[0].error}")
+        raise IncompleteError(f"{out}: no trial completed; the first failed with: {result.trials[0].error}")
     return result
 
 

@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from lizardseg.predict import blocks
@@ -23,3 +25,10 @@ def searched(monkeypatch):
     tasks, run = [], cluster.run_task
     monkeypatch.setattr(cluster, "run_task", lambda search, task: tasks.append(task) or run(search, task))
     return tasks
+
+
+@pytest.fixture(autouse=True)
+def own_logger(monkeypatch):
+    """Undo what a command does to the package's logger."""
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(logging.getLogger("lizardseg"), name, getattr(logging.getLogger("lizardseg"), name))

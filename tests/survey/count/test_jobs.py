@@ -1,7 +1,6 @@
 """A count as a batch job: reruns, failures, kills and clusters."""
 
 import json
-import logging
 import os
 import shutil
 import signal
@@ -38,10 +37,8 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def run(model, out, capsys, monkeypatch):
+def run(model, out, capsys):
     """The command, in this process: its status, output and lines of errors."""
-    for name in ("handlers", "propagate", "level"):  # The command sets these.
-        monkeypatch.setattr(logging.getLogger("lizardseg"), name, getattr(logging.getLogger("lizardseg"), name))
 
     def command(*arguments):
         status = main(["count", "--model", str(model), "--out", str(out), *map(str, arguments)])
@@ -104,7 +101,7 @@ def test_a_log_gets_plain_lines_of_progress(run, site, monkeypatch):
 )
 def test_a_bad_option_is_one_line_and_makes_nothing(run, site, out, arguments, named):
     status, printed, (line,) = run(site, *arguments)
-    assert (status, printed, out.exists()) == (1, "", False)
+    assert (status, printed, out.exists()) == (2, "", False)
     assert named in line
 
 
@@ -116,7 +113,7 @@ def test_when_nothing_can_be_read_nothing_is_touched(run, tmp_path, out, share_l
     os.truncate(photo, int(photo.stat().st_size * share_left))
     for folder in (out, tmp_path / "new"):
         status, _, (line,) = run(photo, "--out", folder)
-        assert status == 1
+        assert status == 2
         assert "photo.jpg" in line
     assert contents(out) == before
     assert not (tmp_path / "new").exists()
@@ -127,7 +124,7 @@ def test_a_corrupt_file_is_named_and_only_it_is_retried(run, site, out, searched
     status, printed, errors = run(site.parent, "--json")
     summary = json.loads(printed)
     assert (status, summary["complete"], [row["count"] for row in summary["inputs"]]) == (1, False, [None, 18])
-    assert "bad.png" in errors[0]
+    assert errors[0].startswith("warning [incomplete]") and "bad.png" in errors[0]
     write_picture(bad, scene(64, 64, [(32, 32)]))
     searched.clear()
     assert run(site.parent)[0] == 0
@@ -238,7 +235,7 @@ def test_results_inside_the_input_folder_are_not_counted(site, model):
 def test_two_jobs_cannot_write_one_folder(site, model, out):
     with locked(out):
         second = run_apart("", site, "--model", model, "--out", out)
-    assert (second.returncode, contents(out)) == (1, {})
+    assert (second.returncode, contents(out)) == (2, {})
     assert "another job" in second.stderr
 
 

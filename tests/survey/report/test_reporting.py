@@ -219,6 +219,6 @@ def test_the_command_rebuilds_the_report_and_bad_input_leaves_it_alone(tmp_path,
     assert capsys.readouterr().out == f"{folder / 'report.html'}\n"
     assert (folder / "overlays/site-boxes.jpg").is_file()
     for bad in ([str(tmp_path)], [str(folder), "--habitats", habitats], [str(folder), "--habitat-field", "b"]):
-        assert main(["report", *bad]) == 1
+        assert main(["report", *bad]) == 2
         assert capsys.readouterr().err.count("\n") == 1
     assert "<th>dune</th>" in report(folder).read_text()

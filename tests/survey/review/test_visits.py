@@ -58,15 +58,15 @@ def test_polygons_in_degrees_keep_their_names_as_text(tmp_path, flights):
     ],
 )
 def test_bad_options_are_explained(tmp_path, flights, capsys, options, message):
-    assert main(["visits", *flights, "--out", str(tmp_path / "visits.csv"), *options]) == 1
+    assert main(["visits", *flights, "--out", str(tmp_path / "visits.csv"), *options]) == 2
     assert message in capsys.readouterr().err
 
 
 def test_unplaced_surveys_and_other_files_are_refused(tmp_path, flights, capsys):
     results = count(tmp_path, [image(tmp_path)], [])
-    assert main(["visits", str(results.folder), "--out", str(tmp_path / "visits.csv")]) == 1
+    assert main(["visits", str(results.folder), "--out", str(tmp_path / "visits.csv")]) == 2
     assert "not placed on the ground" in capsys.readouterr().err
-    assert main(["visits", *flights, "--out", f"{flights[0]}/detections.csv"]) == 1
+    assert main(["visits", *flights, "--out", f"{flights[0]}/detections.csv"]) == 2
     assert "not a table of visits" in capsys.readouterr().err
 
 
@@ -74,7 +74,7 @@ def test_a_table_is_rewritten_unless_columns_were_added_to_it(tmp_path, flights,
     assert table(tmp_path, *flights) == table(tmp_path, *flights)
     path = tmp_path / "visits.csv"
     path.write_text(edited := path.read_text().replace("\n", ",rain\n"))
-    assert main(["visits", *flights, "--out", str(path)]) == 1
+    assert main(["visits", *flights, "--out", str(path)]) == 2
     assert "was edited" in capsys.readouterr().err
     assert path.read_text() == edited
 
