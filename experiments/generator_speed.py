@@ -76,15 +76,15 @@ def main() -> None:
     from lizardseg.training.counter import fitting, looks
     from lizardseg.training.engine import stages
 
-    rng = np.random.default_rng(0)
+    rng, no_negatives = np.random.default_rng(0), np.empty((0, 4))
 
-    def time_lesson(network: Any, lesson: stages.Lesson, schedule: Any, *_: object) -> stages.Outcome:
-        batch = lesson.batch(rng, schedule[-1], lesson.notes)
-        student, (count, side) = stages._student(network, lesson, schedule[-1], 0)[0], batch[0].shape[:2]
-        name = f"{lesson.name.capitalize()}, {side} px"
-        report(f"{name}: generator, with targets", count, lambda: lesson.batch(rng, schedule[-1], lesson.notes))
-        report(f"{name}: training step", count, lambda: student.train_on_batch(*batch))
-        return stages.Outcome(lesson.notes, [])
+    def time_task(network: Any, task: stages.Task, schedule: Any, *_: object) -> stages.Outcome:
+        batch = task.batch(rng, schedule[-1], no_negatives)
+        copy, (count, side) = stages.training_copy(network, task, schedule[-1], 0)[0], batch[0].shape[:2]
+        name = f"{task.name.capitalize()}, {side} px"
+        report(f"{name}: generator, with targets", count, lambda: task.batch(rng, schedule[-1], no_negatives))
+        report(f"{name}: training step", count, lambda: copy.train_on_batch(*batch))
+        return stages.Outcome(no_negatives, [])
 
     def time_look(look: Any, network: Any, generator: Generator, config: Config, *rest: Any) -> stages.Outcome:
         outcome = looks.train_look(look, network, generator, config, *rest)
@@ -100,7 +100,7 @@ def main() -> None:
         raise Measured
 
     print("| | Samples a second |\n|---|---|")
-    patches = mock.patch.object(looks, "train_stages", time_lesson), mock.patch.object(fitting, "train_look", time_look)
+    patches = mock.patch.object(looks, "train_stages", time_task), mock.patch.object(fitting, "train_look", time_look)
     with tempfile.TemporaryDirectory() as out, patches[0], patches[1], suppress(Measured):
         sys.exit(run_command(["train", *sys.argv[1:], "--out", out]))
 

@@ -73,7 +73,7 @@ def train_best(config: Config, images: list[LabelledImage], out: Path) -> Path:
     from lizardseg.models.deeplab import build_deeplab
     from lizardseg.models.losses import LOSSES
     from lizardseg.models.onnx_graph import write_onnx
-    from lizardseg.training.engine.stages import Batch, Lesson, train_stages
+    from lizardseg.training.engine.stages import Batch, Task, train_stages
 
     ground, photos = ([square(i, side) for i in images if bool(i.annotations) == kind] for kind in (False, True))
 
@@ -91,8 +91,8 @@ def train_best(config: Config, images: list[LabelledImage], out: Path) -> Path:
     keras.utils.set_random_seed(config.seed)
     network = build_deeplab(encoder_weights(config.second_look.encoder), config.second_look.filters)
     steps = [[stage.steps] * stage.epochs for stage in config.stages]
-    lesson = Lesson("best", LOSSES, batch, steps, [config.seed], np.empty(0), None, bool(config.mixed_precision))
-    train_stages(network, lesson, config.stages, out / "best.npz")
+    task = Task("best", LOSSES, batch, steps, [config.seed], bool(config.mixed_precision))
+    train_stages(network, task, config.stages, out / "best.npz")
     write_onnx(network, out / "best.onnx")
     return out / "best.onnx"
 

@@ -14,7 +14,7 @@ from lizardseg.config import Compose
 from lizardseg.imagery import Window
 
 CLUTTER_SPRITES = 1200
-Place = tuple[float, float]
+Position = tuple[float, float]
 
 
 class Pasted(NamedTuple):
@@ -75,7 +75,11 @@ class Compositor:
         return self.config.length_px or (max(self._animals[index].shape[:2]),) * 2
 
     def compose(
-        self, rng: np.random.Generator, background: np.ndarray, animals: Sequence[Place], clutter: Sequence[Place] = ()
+        self,
+        rng: np.random.Generator,
+        background: np.ndarray,
+        animals: Sequence[Position],
+        clutter: Sequence[Position] = (),
     ) -> Scene:
         """Paste clutter, then a random animal centred on each place. `background` is left as it is."""
         scene = Scene(background.copy(), np.zeros(background.shape[:2], np.uint16), [])
@@ -95,7 +99,7 @@ class Compositor:
         size = np.maximum(np.rint(np.array(sprite.shape[1::-1]) * length / max(sprite.shape[:2])), 1).astype(int)
         return cv2.resize(sprite, size.tolist(), interpolation=cv2.INTER_AREA)
 
-    def add(self, rng: np.random.Generator, scene: Scene, index: int, posed: np.ndarray, place: Place) -> None:
+    def add(self, rng: np.random.Generator, scene: Scene, index: int, posed: np.ndarray, place: Position) -> None:
         """Paste a posed cut-out into the scene, on top of what is there."""
         self._paste(rng, scene, posed, place, self.labels[index])
 
@@ -122,7 +126,7 @@ class Compositor:
         return blend.warp(sprite, length, girth, heading, bend, rng.uniform(1, 1.5))
 
     def _paste(
-        self, rng: np.random.Generator, scene: Scene, posed: np.ndarray, place: Place, label: str | None
+        self, rng: np.random.Generator, scene: Scene, posed: np.ndarray, place: Position, label: str | None
     ) -> None:
         height, width = posed.shape[:2]
         x, y = round(place[0] - width / 2), round(place[1] - height / 2)

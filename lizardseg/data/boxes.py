@@ -21,7 +21,7 @@ MOST_COVERED = 0.4  # of an appended animal's box, by those appended before it
 
 
 @dataclass(frozen=True)
-class Sample:
+class BoxSample:
     """A square picture, its (N, 4) boxes and their classes, and an (H, W) bool that is True where it is unlabelled."""
 
     rgb: np.ndarray
@@ -30,7 +30,7 @@ class Sample:
     unknown: np.ndarray
 
 
-def encode(sample: Sample, classes: int, section: DetectorSection) -> dict[str, np.ndarray]:
+def encode(sample: BoxSample, classes: int, section: DetectorSection) -> dict[str, np.ndarray]:
     """Each head's target. An anchor in a cell that answers for an animal holds its centre from the cell's centre and
     its size, in cells; a weight, of which each animal has one in all; and its class. An unlabelled place weighs -1."""
     heads = section.heads
@@ -88,7 +88,7 @@ class Sampler:
         targets = [encode(sample, len(self.classes), self.config.detector) for sample in samples]
         return np.stack([s.rgb for s in samples]), {name: np.stack([t[name] for t in targets]) for name in targets[0]}
 
-    def photo(self, rng: np.random.Generator, pieces: list[Piece], on_animal: bool) -> Sample:
+    def photo(self, rng: np.random.Generator, pieces: list[Piece], on_animal: bool) -> BoxSample:
         piece, side = pieces[rng.integers(len(pieces))], self.config.detector.side_px
         size = np.array([piece.truth.width, piece.truth.height])
         centre = rng.random(2) * size
@@ -102,7 +102,7 @@ class Sampler:
         unknown = None if kinds is None else (kinds == UNKNOWN) | (kinds == NODATA)
         return self._augmented(rng, rgb, unknown, window, matrix, piece.hulls, labels, (size[0], size[1]))
 
-    def appended(self, rng: np.random.Generator, compositor: Compositor) -> Sample:
+    def appended(self, rng: np.random.Generator, compositor: Compositor) -> BoxSample:
         piece, side = self.backgrounds[rng.integers(len(self.backgrounds))], self.config.detector.side_px
         size = np.minimum((piece.truth.width, piece.truth.height), side)
         corner = rng.integers(0, np.array([piece.truth.width, piece.truth.height]) - size + 1, 2)
@@ -141,7 +141,7 @@ class Sampler:
         hulls: np.ndarray,
         labels: Sequence[int],
         size: tuple[int, int],
-    ) -> Sample:
+    ) -> BoxSample:
         """`rgb` and `unknown` show `window` of a picture of `size`, in whose pixels the hulls are."""
         side, augment = self.config.detector.side_px, self.config.augment
         gain = 1 + self.config.detector.contrast * rng.uniform(-1, 1)
@@ -155,4 +155,4 @@ class Sampler:
         kept = (seen.prod(1) >= LEAST_SEEN * full.prod(1)) & (seen.min(1) >= 2)
         for box in np.rint(boxes[~kept]).astype(int):
             unknown[Window(*box).slices] = True
-        return Sample(rgb, boxes[kept], np.array(labels, int)[which[kept]], unknown)
+        return BoxSample(rgb, boxes[kept], np.array(labels, int)[which[kept]], unknown)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from lizardseg.compose.append import Compositor, Place
+from lizardseg.compose.append import Compositor, Position
 from lizardseg.config import Augment, Stage
 from lizardseg.data import augment as aug
 from lizardseg.data.cache import NEAR_ANIMAL, OUTLINE, Cache
@@ -129,7 +129,7 @@ class Generator:
         middle = 0.5 + self._augment.shift * rng.uniform(-1, 1, 2)
         places = side * np.vstack([middle, rng.uniform(0.15, 0.85, (PLACING_TRIES, 2))])
         taken = list((under.boxes[:, :2] + under.boxes[:, 2:]) / 2)
-        animals, clutter = list[Place](), list[Place]()
+        animals, clutter = list[Position](), list[Position]()
         for number, (x, y) in enumerate(places.tolist()):
             is_animal = rng.random() >= clutter_rate / (clutter_rate + 1) if number else positive
             wanted = is_animal or clutter_rate > 0

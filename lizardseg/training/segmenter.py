@@ -22,7 +22,7 @@ from lizardseg.imagery import Window, read_picture
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import Weights, encoder_weights
 from lizardseg.predict.segmenting import MARGIN, Segmenter
-from lizardseg.training.tracking.figures import Sample
+from lizardseg.training.tracking.figures import Preview
 from lizardseg.training.tracking.runs import Run
 
 FORMAT_VERSION = 1
@@ -59,7 +59,7 @@ def train_segmenter(
         chosen = fit_segmenter(run, pieces, cache, chosen, weights, run.out, until)
         segmenter = Segmenter(run.out, chosen.data.crop_px)
         scores = _scores(held[:MAX_SCORED], segmenter)
-        run.show(_shown(image, segmenter) for image in held)
+        run.log_previews(_shown(image, segmenter) for image in held)
         run.finish(chosen.model_dump(mode="json"), scores)
         save_description(run.out, chosen, scores)
     return scores
@@ -100,7 +100,7 @@ def fit_segmenter(
     from lizardseg.models.deeplab import build_deeplab
     from lizardseg.models.losses import LOSSES
     from lizardseg.models.onnx_graph import write_onnx
-    from lizardseg.training.engine.stages import Lesson, planned_steps, train_stages
+    from lizardseg.training.engine.stages import Task, planned_steps, train_stages
 
     def batch(rng: np.random.Generator, _: Stage, __: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         drawn = [_sample(rng, cache, pieces[rng.integers(len(pieces))], config) for _ in range(config.data.batch_size)]
@@ -109,8 +109,8 @@ def fit_segmenter(
     keras.utils.set_random_seed(config.seed)
     network = build_deeplab(weights, config.second_look.filters)
     steps = [planned_steps(stage, stage.steps, len(pieces) / config.data.batch_size) for stage in config.stages]
-    lesson = Lesson("segmenter", LOSSES, batch, steps, [config.seed], np.empty(0), None, bool(config.mixed_precision))
-    outcome = train_stages(network, lesson, config.stages, run.workshop / "segmenter.npz", until)
+    task = Task("segmenter", LOSSES, batch, steps, [config.seed], bool(config.mixed_precision))
+    outcome = train_stages(network, task, config.stages, run.checkpoints / "segmenter.npz", until, [run.epoch_logger()])
     folder.mkdir(exist_ok=True)
     network.save(folder / "segmenter.keras")
     write_onnx(network, folder / "segmenter.onnx")
@@ -122,11 +122,11 @@ def save_description(folder: Path, config: Config, scores: dict[str, Any]) -> No
     write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "kind": "segmenter", **stored})
 
 
-def _shown(image: LabelledImage, segmenter: Segment) -> Sample:
+def _shown(image: LabelledImage, segmenter: Segment) -> Preview:
     rgb, animals = read_picture(image.path), cuttable(image)
     mask = np.any([segmenter(rgb, box_of(note, image)) for note in animals], axis=0)
     outlines = [shapely.geometry.shape(ring) for ring, _ in rasterio.features.shapes(mask.view(np.uint8), mask)]
-    return Sample(rgb, [note.shape for note in animals], outlines)
+    return Preview(rgb, [note.shape for note in animals], outlines)
 
 
 def _sample(rng: np.random.Generator, cache: Cache, piece: Piece, config: Config) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,8 @@ from lizardseg.labels import Annotation, LabelledImage
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.evaluation import Case
 from lizardseg.predict.objects import CIRCLE, logit
-from lizardseg.training.counter.calibration import HIGHEST_GATE, LOWEST_GATE, RENDERED_LEAD, Marks, Tuner, usual_gate
+from lizardseg.training.counter.calibration import HIGHEST_GATE, LOWEST_GATE, RENDERED_LEAD, Calibrator, usual_gate
+from lizardseg.training.counter.validation import Predictions
 
 
 def picture(scores, allowance):
@@ -32,8 +33,8 @@ def test_the_threshold_leaves_room_for_real_animals_to_score_below_rendered_ones
     notes = tuple(Annotation("a", "box", shapely.box(x, 40, x + 20, 60)) for x in range(40, 900, 40))
     found = [Detection(*note.shape.centroid.coords[0], 0.9, 0, note.shape.bounds, CIRCLE) for note in notes]
     false = [Detection(x, 80, 0.3, 0, (x - 5, 75, x + 5, 85), CIRCLE) for x in range(40, 900, 40)]
-    marks = Marks([Case(LabelledImage(tmp_path, 1000, 100, notes), found + false, 20)], [], True)
-    real, rendered = (logit(Tuner(Config(), 20, None, only).threshold(marks)) for only in (False, True))
+    predictions = Predictions([Case(LabelledImage(tmp_path, 1000, 100, notes), found + false, 20)], [], True)
+    real, rendered = (logit(Calibrator(Config(), 20, None, only).threshold(predictions)) for only in (False, True))
     # It lies half way between the false detections and the animals.
     assert real == pytest.approx((logit(0.3) + logit(0.9)) / 2, abs=0.03)
     assert rendered == pytest.approx(real - RENDERED_LEAD / 2, abs=0.03)

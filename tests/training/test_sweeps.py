@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import multiprocessing
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ import lizardseg
 from lizardseg.cli._main import main
 from lizardseg.config import load_config
 from lizardseg.errors import ConfigError, LizardsegError, OutputError
+from lizardseg.training.counter.options import TrainOptions
 from lizardseg.training.sweeps import sweeping
 from lizardseg.training.sweeps.searches import propose
 from lizardseg.training.sweeps.space import as_settings, read_plan
@@ -40,7 +42,7 @@ def test_an_offline_sweep_ranks_real_trials_and_attempts_no_connection(disc_labe
     done, attempts, guarded = run_guarded(tmp_path, "-m", "lizardseg", *command, *settings, LIZARDSEG_CACHE="cache")
     assert done.returncode == 0, done.stderr
     assert attempts == []
-    assert [sum(name in line for line in guarded) for name in ("training.worker", "training.comet")] == [2, 2]
+    assert [sum(name in line for line in guarded) for name in ("spawn_main", "tracking.comet")] == [2, 2]
     rows = leaderboard(tmp_path / "out")
     assert sorted(row["model.filters"] for row in rows) == ["16", "8"]
     assert float(rows[0]["val_f1"]) >= float(rows[1]["val_f1"])
@@ -75,24 +77,27 @@ def quick_sweep(disc_labels, tmp_path, monkeypatch):
 
     def run(parameters, score=lambda values: 0.5, out="out", plan=(), **options):
         class Worker:
-            def __init__(self, arguments, trial, judged, cpus, log, inbox):
-                self.started, self.stop, self.inbox, self.out = 0, lambda: None, inbox, arguments["out"]
-                self.config, self.metrics = (
-                    load_config(None, arguments["settings"]),
-                    {"val_f1": score(trial.parameters)},
-                )
-                if self.metrics["val_f1"] is None:
-                    inbox.put((self, ("failed", "=diverged")))
-                elif judged:
-                    inbox.put((self, ("rung", (0, self.metrics))))
-                else:
-                    self.answer(False)
+            next_ready = staticmethod(lambda workers: next(iter(workers)))
 
-            def answer(self, stop):
-                self.out.mkdir()
-                (self.out / "metrics.json").write_text(json.dumps(self.metrics))
-                (self.out / "config.yaml").write_text(yaml.safe_dump(self.config.model_dump(mode="json")))
-                self.inbox.put((self, ("pruned" if stop else "complete", "")))
+            def __init__(self, trial, cpus, log):
+                self.started, self.stop, self.trial, self.state = 0, lambda: None, trial, "complete"
+                self.metrics = {"val_f1": score(trial.parameters)}
+                self.questions = [(0, self.metrics)] if trial.prunable and self.metrics["val_f1"] is not None else []
+
+            def question(self):
+                return self.questions.pop() if self.questions else None
+
+            def answer(self, prune):
+                self.state = "pruned" if prune else "complete"
+
+            def ending(self):
+                if self.metrics["val_f1"] is None:
+                    return "failed", "=diverged"
+                config = load_config(None, self.trial.options.configured.settings)
+                self.trial.out.mkdir()
+                (self.trial.out / "metrics.json").write_text(json.dumps(self.metrics))
+                (self.trial.out / "config.yaml").write_text(yaml.safe_dump(config.model_dump(mode="json")))
+                return self.state, ""
 
         monkeypatch.setattr(sweeping, "Worker", Worker)
         whole = {"algorithm": "grid", "parameters": parameters, **dict(plan)}
@@ -118,14 +123,18 @@ def test_failed_and_pruned_trials_are_recorded_and_the_sweep_goes_on(quick_sweep
 
 
 def test_a_trial_that_fails_or_dies_says_why(disc_labels, tmp_path):
-    inbox = sweeping.queue.SimpleQueue()
-    arguments = {"labels": disc_labels, "out": tmp_path / "model", "encoder": tmp_path}
+    options = TrainOptions.from_keywords(labels=disc_labels, encoder=tmp_path)
+    trial = sweeping.Trial(options, tmp_path / "model", None, None, {}, None, {}, False)
     for kill, reason in ((False, "not an encoder"), (True, "ended with status -9")):
-        worker = sweeping.Worker(arguments, sweeping.Trial(), False, [], tmp_path / "log", inbox)
+        others = set(multiprocessing.active_children())
+        worker = sweeping.Worker(trial, [], tmp_path / "log")
+        (process,) = set(multiprocessing.active_children()) - others
         if kill:
-            worker.stop()
-        state, error = inbox.get()[1]
+            process.kill()
+        assert worker.question() is None
+        state, error = worker.ending()
         worker.stop()
+        assert not process.is_alive()
         assert state == "failed"
         assert reason in error
 

@@ -15,8 +15,9 @@ from lizardseg.config import load_config
 from lizardseg.errors import ConfigError
 from lizardseg.imagery import read_picture
 from lizardseg.metrics.scores import Tally
+from lizardseg.training.engine.callbacks import Epoch
 from lizardseg.training.tracking import comet, runs
-from lizardseg.training.tracking.figures import FOUND_RGB, TRUE_RGB, Sample, draw_sample, precision_recall
+from lizardseg.training.tracking.figures import FOUND_RGB, TRUE_RGB, Preview, draw_preview, precision_recall
 from tests.discs import TINY
 from tests.guard import run_guarded
 from tests.models.test_networks import resnet18_weights
@@ -63,7 +64,7 @@ def test_the_guard_sees_and_blocks_an_attempt(tmp_path):
 def test_train_and_count_attempt_no_connection(offline):
     folder, _, attempts, guarded = offline
     assert attempts == []
-    assert any("training.comet" in line for line in guarded)
+    assert any("tracking.comet" in line for line in guarded)
     assert lizardseg.load_model(folder / "model").config["second_look"]["encoder"] == "imagenet"
     assert (folder / "results" / "summary.json").exists()
 
@@ -109,7 +110,7 @@ def record(out, mode, meanwhile=lambda run: None):
     run = runs.Run(out, comet=mode)
     with run.working(load_config(settings={"model.filters": 12})) as config:
         meanwhile(run)
-        run.epoch("net", {"stage": "rough", "steps": 5, "learning_rate": 0.1, "loss": 2.5})
+        run.epoch_logger()(Epoch("net", 1, {"stage": "rough", "steps": 5, "learning_rate": 0.1, "loss": 2.5}, None))
         run.finish(config.model_dump(mode="json"), {"f1": 0.625})
     assert json.loads((out / "metrics.json").read_text()) == {"val_f1": 0.625}
 
@@ -174,8 +175,8 @@ def test_the_precision_recall_curve_follows_the_threshold_down():
     np.testing.assert_array_equal(precision_recall(Tally(np.empty(0), np.empty(0), 4, 1.0)), [[0], [0]])
 
 
-def test_a_sample_is_cut_down_to_its_animal():
+def test_a_preview_is_cut_down_to_its_animal():
     box = shapely.box(1900, 1000, 1940, 1040)
-    picture = draw_sample(Sample(np.zeros((2000, 2000, 3), np.uint8), [box], [shapely.Point(1920, 1020)]))
+    picture = draw_preview(Preview(np.zeros((2000, 2000, 3), np.uint8), [box], [shapely.Point(1920, 1020)]))
     assert picture.shape == (512, 512, 3)
     assert [tuple(picture[256, x - 1488]) for x in (1899, 1919)] == [TRUE_RGB, FOUND_RGB]

@@ -32,11 +32,11 @@ def test_a_budgeted_run_is_repeated_exactly_from_its_config_even_when_killed(dis
     assert [len(stage["second_steps"]) for stage in first.config["stages"]] == [1, 3]
     batches, epochs = stages._batches, []
 
-    def dying(lesson, *rest):
-        epochs.append(lesson.name)
+    def dying(task, *rest):
+        epochs.append(task.name)
         if len(epochs) == 3:
             raise KeyboardInterrupt
-        return batches(lesson, *rest)
+        return batches(task, *rest)
 
     monkeypatch.setattr(stages, "_batches", dying)
     with pytest.raises(KeyboardInterrupt):
@@ -62,10 +62,8 @@ def test_epochs_share_the_time_that_is_left(tmp_path, monkeypatch):
     monkeypatch.setattr(keras.Model, "train_on_batch", slowing)
     picture = keras.Input((1,))
     network = keras.Model(picture, {"y": keras.layers.Dense(1)(picture)})
-    lesson = stages.Lesson(
-        "line", {"y": "mse"}, lambda *_: (np.ones((2, 1)), {"y": np.ones((2, 1))}), [], [0], np.empty(0)
-    )
-    outcome = stages.train_stages(network, lesson, [stages.Stage(name="s", epochs=3)], tmp_path / "c.npz", 1030)
+    task = stages.Task("line", {"y": "mse"}, lambda *_: (np.ones((2, 1)), {"y": np.ones((2, 1))}), [], [0])
+    outcome = stages.train_stages(network, task, [stages.Stage(name="s", epochs=3)], tmp_path / "c.npz", 1030)
     assert (outcome.steps(0), clock[0]) == ((10, 5, 5), 1030)
 
 

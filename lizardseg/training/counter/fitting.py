@@ -1,191 +1,187 @@
-"""A whole training run: each fold's networks and their tuning, the refit, and the time that each may take."""
+"""Fitting a counter to prepared data: each fold's networks and their calibration, then the refit."""
 
 import logging
 import math
 import shutil
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import keras
 import numpy as np
-import shapely
 
-from lizardseg.config import Config, Precision, load_config
+from lizardseg.config import Config, load_config
 from lizardseg.data.generator import Generator
-from lizardseg.metrics.scores import pool
-from lizardseg.models.encoder import Weights
-from lizardseg.models.folder import Look, Model
+from lizardseg.models.folder import Model, save_model
 from lizardseg.models.onnx_graph import write_onnx
-from lizardseg.training.corpus import Corpus, Part
-from lizardseg.training.counter.calibration import GROUND_ZOOMS, LOWEST_GATE, Exam, Marks, Tuner, set_exams
-from lizardseg.training.counter.looks import build_networks, make_compositor, train_look
-from lizardseg.training.engine.checkpoints import SPARE_SHARE
-from lizardseg.training.tracking.figures import Sample
+from lizardseg.training.corpus import Part
+from lizardseg.training.counter.calibration import PRECISIONS
+from lizardseg.training.counter.hard_negatives import sites_of
+from lizardseg.training.counter.looks import (
+    build_networks,
+    make_compositor,
+    make_generator,
+    train_look,
+    uncalibrated_model,
+)
+from lizardseg.training.counter.preparation import TrainingData
+from lizardseg.training.counter.time_budget import reserve_calibration
+from lizardseg.training.counter.validation import Predictions, ValidationImage, previews, validation_set
+from lizardseg.training.engine.callbacks import Epoch
+from lizardseg.training.engine.checkpoints import after_share
 from lizardseg.training.tracking.runs import Run
 
 log = logging.getLogger(__name__)
-TUNING_SHARE = 0.2  # the most of a time budget that validation may take
-PROBE_SHARE = 1 / 3  # of the deciding network's epochs, after which a sweep sees a score
+PROBE_SHARE = 1 / 3  # of the deciding network's epochs, after which `on_scores` first hears
 PROBE_MEGAPIXELS, PROBE_COMPOSITES = 10, 150
 SCORES = ("precision", "recall", "f1", "count_error", "jaccard", "accuracy")
 
-
-def window_side(config: Config, corpus: Corpus) -> int:
-    """Large enough for nearly every animal. A network that looks again at its own candidates gets its crop size."""
-    if config.second_look.window_px or not config.second_look.enabled:
-        return config.second_look.window_px or config.data.crop_px
-    return int(np.clip(np.ceil(corpus.longest_px / 16) * 16, 80, 320))
+ScoresCallback = Callable[[int, dict[str, Any]], None]
+"""Is given the number of folds done and the validation scores so far, and may raise to stop the training."""
 
 
-class Fitter:
-    """Trains in the run's workshop, from where a killed run resumes. `config` gains what a time budget decided."""
+def fit(data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback | None = None) -> Model:
+    """Within `run.working`, which gives `config`, train and calibrate a model and save it in the run's folder.
 
-    def __init__(
-        self,
-        corpus: Corpus,
-        config: Config,
-        make_tuner: Callable[[Config], Tuner],
-        encoder: Weights | None,
-        init: Model | None,
-        run: Run,
-    ) -> None:
-        self.config = config
-        self._corpus, self._encoder, self._init, self._run = corpus, encoder, init, run
-        self._make_tuner, self._tuner = make_tuner, make_tuner(config)
+    `on_scores` is called part-way through the first fold, and after each fold but the last.
+    """
+    model, predictions = _Fitter(data, config, run, on_scores).fit()
+    return finish_model(model, predictions, run)
 
-    def fit(self) -> Model:
-        """Fill the run's folder, all but model.json, and return the tuned model."""
-        model, marks = self._fit(self._run.deadline)
-        for look, precision in model.precision.items():
-            for pattern in (f"{look}.keras", f"{look}.onnx", *[f"{look}-int8.*"] * (precision == "int8")):
-                for path in model.folder.glob(pattern):
-                    shutil.copyfile(path, self._run.out / path.name)
-        tally = pool([case.tally(model.validation["border_px"]) for case in marks.cases])
-        self._run.finish(model.config, model.validation, tally)
-        return replace(model, folder=self._run.out)
 
-    def _fit(self, deadline: float | None) -> tuple[Model, Marks]:
-        """The first fold fits the budget; the rest take its steps."""
-        folds, tuned, each = self._corpus.folds, [], []
-        for number, (train, valid) in enumerate(folds):
-            now, runs = time.monotonic(), len(folds) + (len(folds) > 1)
-            until = now + (deadline - now) / runs if deadline and number == 0 else None
-            model, generator = self._train(f"fold-{number + 1}", train, valid, until)
-            exams = self._exams(valid, self.config)
-            model, marks = self._tuner.tune(model, exams, generator)
-            tuned.append((model, marks))
-            each.append(self._tuner.scores(marks, model))
-            self._run.score(each[-1], self._run.fold)
-            if number == 0:
-                self._run.show(_samples(exams, marks, model.threshold))
-            if number + 1 < len(folds):
-                names = (*SCORES, "false_per_100_megapixels")
-                self._run.checkpoint(number + 1, {n: round(statistics.fmean(s[n] for s in each), 6) for n in names})
-        if len(folds) == 1:
-            return replace(model, validation=each[0]), marks
+def finish_model(model: Model, predictions: Predictions, run: Run) -> Model:
+    """Copy a calibrated, scored model from among the checkpoints into the run's folder, with the run's record."""
+    for look, precision in model.precision.items():
+        quantized = model.folder.glob(f"{look}-int8.*") if precision == "int8" else ()
+        for path in (model.folder / f"{look}.keras", model.graph(look), *quantized):
+            shutil.copyfile(path, run.out / path.name)
+    run.finish(model.config, model.validation, predictions.tally(model.validation["border_px"]))
+    model = replace(model, folder=run.out)
+    save_model(model)
+    return model
 
-        marks = Marks([c for _, m in tuned for c in m.cases], [c for _, m in tuned for c in m.ground], marks.composited)
-        refit, generator = self._train("refit", self._corpus.everything, None, None)
-        finest = {
-            look: max((m.precision[look] for m, _ in tuned), key=["int8", "bf16", "f32"].index)
-            for look in model.precision
-        }
-        gate = float(np.median([m.gate for m, _ in tuned]))
-        refit = replace(refit, threshold=self._tuner.threshold(marks), gate=gate, precision=finest)
-        self._tuner.compile(refit, generator)
-        each = [self._tuner.scores(own, refit) for _, own in tuned]
-        values = {name: [scores[name] for scores in each] for name in SCORES}
-        spread = {
-            name: {"mean": round(float(np.mean(v)), 4), "std": round(float(np.std(v, ddof=1)), 4), "each": v}
-            for name, v in values.items()
-        }
-        return replace(refit, validation={**self._tuner.scores(marks, refit), "folds": spread}), marks
+
+def held_out_images(data: TrainingData, valid: Part, config: Config) -> list[ValidationImage]:
+    config, cache = load_config(config, data.validation_settings), data.corpus.cache
+    return validation_set(valid, cache, make_compositor(valid, cache, config, for_training=False), config)
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """A fold's calibrated model, with its scores, and what it found in the fold's validation set."""
+
+    model: Model
+    predictions: Predictions
+
+
+class _Fitter:
+    """Trains among the run's checkpoints, from where a killed run resumes. The config gains what a budget decided."""
+
+    def __init__(self, data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback | None) -> None:
+        self._data, self._config, self._run, self._on_scores = data, config, run, on_scores
+        self._calibrator = data.calibrator(config)
+
+    def fit(self) -> tuple[Model, Predictions]:
+        count, folds = len(self._data.corpus.folds), list[_Fold]()
+        for number in range(count):
+            folds.append(self._fit_fold(number))
+            if self._on_scores and len(folds) < count:
+                self._on_scores(len(folds), _mean_scores(folds))
+        return (folds[0].model, folds[0].predictions) if count == 1 else self._refit(folds)
+
+    def _fit_fold(self, number: int) -> _Fold:
+        """The first fold fits its share of any time budget; the rest take its steps."""
+        folds, name, first = self._data.corpus.folds, f"fold-{number + 1}", number == 0
+        train, valid = folds[number]
+        trainings = len(folds) + 1 if len(folds) > 1 else 1  # with the refit
+        deadline = after_share(1 / trainings, self._run.deadline) if first else None
+        model, generator = self._train(name, train, valid if first else None, deadline)
+        images = held_out_images(self._data, valid, self._config)
+        model, predictions = self._calibrator.calibrate(model, images, generator)
+        model = replace(model, validation=self._calibrator.scores(predictions, model))
+        self._run.log_scores(model.validation, name)
+        if first:
+            self._run.log_previews(previews(images, predictions, model.threshold))
+        return _Fold(model, predictions)
+
+    def _refit(self, folds: Sequence[_Fold]) -> tuple[Model, Predictions]:
+        """Train on everything, and calibrate by what the folds found."""
+        pooled = Predictions(
+            cases=[case for fold in folds for case in fold.predictions.cases],
+            ground=[case for fold in folds for case in fold.predictions.ground],
+            composited=folds[-1].predictions.composited,
+        )
+        model, generator = self._train("refit", self._data.corpus.everything, None, None)
+        finest = {look: max((f.model.precision[look] for f in folds), key=PRECISIONS.index) for look in model.looks}
+        gate = float(np.median([fold.model.gate for fold in folds]))
+        model = replace(model, threshold=self._calibrator.threshold(pooled), gate=gate, precision=finest)
+        self._calibrator.quantize(model, generator)
+        each = [self._calibrator.scores(fold.predictions, model) for fold in folds]
+        spread = {name: _spread([scores[name] for scores in each]) for name in SCORES}
+        return replace(model, validation={**self._calibrator.scores(pooled, model), "folds": spread}), pooled
 
     def _train(self, name: str, train: Part, valid: Part | None, deadline: float | None) -> tuple[Model, Generator]:
-        corpus, folder = self._corpus, self._run.workshop / name
-        self._run.fold = name
+        """Train each look. `valid`, if given, is what to keep time for and to score for `on_scores`."""
+        corpus, folder = self._data.corpus, self._run.checkpoints / name
         folder.mkdir(exist_ok=True)
-        compositor = make_compositor(train, corpus.cache, self.config)
-        generator = Generator(corpus.cache, train.pieces, corpus.classes, self.config.augment, compositor)
-        networks = build_networks(self.config, corpus, self._encoder, self._init)
-        window_px = window_side(self.config, corpus)
-        sides: dict[Look, int] = {"first": self.config.data.crop_px, "second": window_px}
+        generator = make_generator(train, corpus, self._config)
+        networks = build_networks(self._config, corpus, self._data.encoder, self._data.parent)
+        model = uncalibrated_model(folder, corpus, self._config)
         if deadline and valid:
-            deadline -= self._plan_tuning(networks, window_px, valid, deadline - time.monotonic())
-        precision: dict[Look, Precision] = dict.fromkeys(networks, "f32")
-        facts = (corpus.gsd_m, round(corpus.length_px, 1), window_px, corpus.outlines)
-        model, hard = Model(folder, corpus.classes, 0.5, LOWEST_GATE, *facts, precision, {}), generator.rejected
+            self._config, reserved_s = reserve_calibration(
+                self._config, networks, valid, corpus.longest_px, model.window_px, deadline - time.monotonic()
+            )
+            deadline -= reserved_s
+        negatives = generator.rejected
         for look, network in networks.items():
-            share = 1 - self.config.second_look.time_share if look == "first" and len(networks) > 1 else 1
-            until = deadline and deadline - (1 - share) * (deadline - time.monotonic())
             log.info("Training the %s look%s.", look, f" ({name})" if len(corpus.folds) > 1 else "")
-            probed = self._run.trial.judge and valid is corpus.folds[0][1] and look == [*networks][-1]
-            self._run.after_epoch = partial(self._probe, model, network, valid, generator) if probed and valid else None
-            outcome = train_look(look, network, generator, self.config, sides[look], folder, hard, until)
-            hard = np.vstack([hard, outcome.notes[:, :3]])
+            last = look == model.deciding_look
+            callbacks = [self._run.epoch_logger(name)]
+            if self._on_scores and valid and last:
+                callbacks.append(partial(self._probe, self._on_scores, model, network, valid, generator))
+            until = deadline if last else after_share(1 - self._config.second_look.time_share, deadline)
+            side_px = self._config.data.crop_px if look == "first" else model.window_px
+            outcome = train_look(look, network, generator, self._config, side_px, folder, negatives, until, callbacks)
+            negatives = np.vstack([negatives, sites_of(outcome.hard_negatives)])
             if deadline:
-                key, stages = "steps" if look == "first" else "second_steps", range(len(self.config.stages))
-                self.config = load_config(self.config, {f"stages.{i}.{key}": outcome.steps(i) for i in stages})
-        return replace(model, config=self.config.model_dump(mode="json")), generator
-
-    def _exams(self, valid: Part, config: Config) -> list[Exam]:
-        config, cache = load_config(config, self._run.trial.shared), self._corpus.cache
-        return set_exams(valid, cache, make_compositor(valid, cache, config, for_training=False), config)
+                key, stages = "steps" if look == "first" else "second_steps", range(len(self._config.stages))
+                self._config = load_config(self._config, {f"stages.{i}.{key}": outcome.steps(i) for i in stages})
+        return replace(model, config=self._config.model_dump(mode="json")), generator
 
     def _probe(
-        self, model: Model, network: keras.Model, valid: Part, generator: Generator, student: keras.Model, epochs: int
+        self,
+        on_scores: ScoresCallback,
+        model: Model,
+        network: keras.Model,
+        valid: Part,
+        generator: Generator,
+        epoch: Epoch,
     ) -> None:
-        """Part-way through the last network, score the model for a sweep. Losses would not compare between trials."""
-        total = sum(stage.epochs for stage in self.config.stages)
-        if epochs != math.ceil(PROBE_SHARE * total) or epochs == total:
+        """Part-way through the last network, score the model quickly. Losses would not compare between configs."""
+        total = sum(stage.epochs for stage in self._config.stages)
+        if epoch.network is None or epoch.number != math.ceil(PROBE_SHARE * total) or epoch.number == total:
             return
-        network.set_weights(student.get_weights())
-        write_onnx(network, model.graph([*model.precision][-1]))
+        network.set_weights(epoch.network.get_weights())
+        write_onnx(network, model.graph(model.deciding_look))
         quick = {
             "predict.precision": "f32",
             "predict.averaging": "never",
-            "validation.max_megapixels": min(self.config.validation.max_megapixels, PROBE_MEGAPIXELS),
-            "validation.composites": min(self.config.validation.composites, PROBE_COMPOSITES),
+            "validation.max_megapixels": min(self._config.validation.max_megapixels, PROBE_MEGAPIXELS),
+            "validation.composites": min(self._config.validation.composites, PROBE_COMPOSITES),
         }
-        config = load_config(self.config, quick)
-        tuner, model = self._make_tuner(config), replace(model, config=config.model_dump(mode="json"))
-        model, marks = tuner.tune(model, self._exams(valid, config), generator)
-        self._run.checkpoint(0, tuner.scores(marks, model))
-
-    def _plan_tuning(self, networks: dict[Look, keras.Model], window_px: int, valid: Part, budget: float) -> float:
-        """The seconds that tuning will need, after cutting the validation set down to its share of the budget."""
-        per_pixel = [_seconds_per_pixel(network) for network in (networks["first"], [*networks.values()][-1])]
-        validation, views = self.config.validation, {"never": 1, "close": 3, "always": 8}[self.config.predict.averaging]
-        pixels = sum(piece.pixels * (1 + len(GROUND_ZOOMS) * piece.ground) for piece in valid.pieces)
-        used = min(validation.max_megapixels * 1e6 / pixels, 1)
-        pasted = validation.composites * bool(valid.cutouts)
-        animals = used * sum(len(piece.hulls) for piece in valid.pieces) + pasted
-        area = used * pixels + pasted * 4.5 * self._corpus.longest_px**2
-        windows = 2 * animals + self.config.predict.false_candidates * area / 1e6
-        seconds = 2.5 * area * per_pixel[0] + windows * ((1.3 + 0.4 * views) * window_px**2 * per_pixel[1] + 0.002)
-        if (kept := TUNING_SHARE * budget / seconds) < 1 and budget > 0:
-            fewer = {
-                "max_megapixels": max(round(kept * used * pixels / 1e6, 2), 0.5),
-                "composites": max(int(kept * validation.composites), 30),
-            }
-            self.config = load_config(self.config, {f"validation.{key}": value for key, value in fewer.items()})
-            seconds *= kept
-        return 6 + 1.7 * seconds + SPARE_SHARE * budget
+        config = load_config(self._config, quick)
+        calibrator, model = self._data.calibrator(config), replace(model, config=config.model_dump(mode="json"))
+        model, predictions = calibrator.calibrate(model, held_out_images(self._data, valid, config), generator)
+        on_scores(0, calibrator.scores(predictions, model))
 
 
-def _seconds_per_pixel(network: keras.Model) -> float:
-    pictures = np.zeros((4, 256, 256, 3), np.uint8)
-    network.predict_on_batch(pictures)
-    began = time.monotonic()
-    network.predict_on_batch(pictures)
-    return (time.monotonic() - began) / pictures[..., 0].size
+def _mean_scores(folds: Sequence[_Fold]) -> dict[str, float]:
+    names = (*SCORES, "false_per_100_megapixels")
+    return {name: round(statistics.fmean(fold.model.validation[name] for fold in folds), 6) for name in names}
 
 
-def _samples(exams: Sequence[Exam], marks: Marks, threshold: float) -> Iterator[Sample]:
-    for exam, case in zip((exam for exam in exams if not exam.empty), marks.cases, strict=True):
-        found = [shapely.Polygon(d.outline) for d in case.found if d.score >= threshold]
-        if found or case.truth.annotations:
-            yield Sample(exam.make()[0].rgb, [note.shape for note in case.truth.annotations], found)
+def _spread(values: list[float]) -> dict[str, Any]:
+    return {"mean": round(float(np.mean(values)), 4), "std": round(float(np.std(values, ddof=1)), 4), "each": values}

@@ -1,8 +1,8 @@
-"""Training the first and the second look, each on its own false alarms too."""
+"""Training the first and the second look, each on its own hard negatives too."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import keras
@@ -22,19 +22,47 @@ from lizardseg.models.folder import Look, Model
 from lizardseg.models.losses import LOSSES
 from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.models.unet import build_second_look, build_unet
-from lizardseg.predict.blending import cut
-from lizardseg.predict.objects import heat, logit, peaks
 from lizardseg.training.corpus import Corpus, Part
+from lizardseg.training.counter.calibration import LOWEST_GATE
+from lizardseg.training.counter.hard_negatives import keep_hardest, mine_hard_negatives, sites_of
 from lizardseg.training.engine.backend import load_keras
-from lizardseg.training.engine.stages import Batch, Lesson, Outcome, planned_steps, train_stages
+from lizardseg.training.engine.callbacks import EpochCallback
+from lizardseg.training.engine.stages import Batch, Outcome, Task, planned_steps, train_stages
 
-MINING_TILE_PX, MINING_BATCH = 256, 8
+LEAST_WINDOW_PX, MOST_WINDOW_PX = 80, 320
 MINING_EVERY = 3  # epochs
 MINING_PIXELS = {"first": 48e6, "second": 8e6}  # the most in one search
 MINING_SHARE = 0.25  # of the pixels trained on so far in the stage, so that short trainings search less
-HARD_SITES = 1500
 FIRST_CLUTTER = 0.15  # telling animals from clutter is the second look's job, so the first sees less of it
 MOST_OWN_CUTOUTS = 2000
+
+
+def window_side(config: Config, corpus: Corpus) -> int:
+    """Large enough for nearly every animal. A network that looks again at its own candidates gets its crop size."""
+    if config.second_look.window_px or not config.second_look.enabled:
+        return config.second_look.window_px or config.data.crop_px
+    return int(np.clip(math.ceil(corpus.longest_px / 16) * 16, LEAST_WINDOW_PX, MOST_WINDOW_PX))
+
+
+def uncalibrated_model(folder: Path, corpus: Corpus, config: Config) -> Model:
+    """The model whose networks `train_look` is to write to `folder`."""
+    return Model(
+        folder=folder,
+        classes=corpus.classes,
+        threshold=0.5,
+        gate=LOWEST_GATE,
+        gsd_m=corpus.gsd_m,
+        length_px=round(corpus.length_px, 1),
+        window_px=window_side(config, corpus),
+        outlines=corpus.outlines,
+        precision={"first": "f32", "second": "f32"} if config.second_look.enabled else {"first": "f32"},
+        config=config.model_dump(mode="json"),
+    )
+
+
+def make_generator(train: Part, corpus: Corpus, config: Config) -> Generator:
+    compositor = make_compositor(train, corpus.cache, config)
+    return Generator(corpus.cache, train.pieces, corpus.classes, config.augment, compositor)
 
 
 def make_compositor(part: Part, cache: Cache, config: Config, for_training: bool = True) -> Compositor | None:
@@ -73,9 +101,9 @@ def build_networks(
     networks: dict[Look, keras.Model] = {"first": build_unet(config, len(corpus.classes), corpus.outlines)}
     if config.second_look.enabled:
         networks["second"] = build_second_look(config, len(corpus.classes), corpus.outlines, encoder)
-    for look in networks.keys() & init.precision.keys() if init else ():
-        assert init
-        _inherit(networks[look], init.folder / f"{look}.keras", init.classes == corpus.classes)
+    for look, network in networks.items():
+        if init and look in init.looks:
+            _inherit(network, init.folder / f"{look}.keras", init.classes == corpus.classes)
     return networks
 
 
@@ -96,94 +124,50 @@ def _inherit(network: keras.Model, path: Path, same_classes: bool) -> None:
             layer.set_weights(source.get_weights())
 
 
-def false_alarms(rng: np.random.Generator, network: keras.Model, generator: Generator, pixels: float) -> np.ndarray:
-    """Rows of (piece, x, y, logit) where the network sees an animal and the labels have none, in random tiles."""
-    tiles = [
-        (number, Window(x, y, x + MINING_TILE_PX, y + MINING_TILE_PX))
-        for number, piece in enumerate(generator.pieces)
-        for y in range(0, piece.truth.height, MINING_TILE_PX)
-        for x in range(0, piece.truth.width, MINING_TILE_PX)
-    ]
-    order = rng.permutation(len(tiles))[: math.ceil(pixels / MINING_TILE_PX**2)]
-    found = [np.empty((0, 4))]
-    for start in range(0, len(order), MINING_BATCH):
-        chosen = [tiles[i] for i in order[start : start + MINING_BATCH]]
-        pieces = [generator.pieces[number] for number, _ in chosen]
-        parts = [
-            generator.cache.read(p, w.clipped(p.truth.width, p.truth.height))
-            for p, (_, w) in zip(pieces, chosen, strict=True)
-        ]
-        pictures = np.stack([cut(rgb, Window(0, 0, MINING_TILE_PX, MINING_TILE_PX)) for rgb, _ in parts])
-        outputs = network.predict_on_batch(pictures)
-        for i, ((number, window), piece, (rgb, kinds)) in enumerate(zip(chosen, pieces, parts, strict=True)):
-            logits = heat({name: np.asarray(batch[i], np.float32) for name, batch in outputs.items()})
-            places = peaks(logits, logit(0.08), MINING_TILE_PX // len(logits))
-            places = places[(places[:, :2] < rgb.shape[1::-1]).all(1)]
-            if kinds is not None:
-                places = places[kinds[places[:, 1].astype(int), places[:, 0].astype(int)] == 0]
-            places[:, :2] += window[:2]
-            low, high = piece.hulls.min(1), piece.hulls.max(1)
-            on_animal = ((places[:, None, :2] >= low) & (places[:, None, :2] <= high)).all(2).any(1)
-            # Labellers often pass over animals that an image's edge cuts.
-            at_edge = ((places[:, :2] < 16) | (places[:, :2] > (piece.truth.width - 16, piece.truth.height - 16))).any(
-                1
-            ) & (not piece.ground)
-            found.append(np.insert(places[~on_animal & ~at_edge], 0, number, axis=1))
-    return np.vstack(found)
-
-
 def train_look(
     look: Look,
     network: keras.Model,
     generator: Generator,
     config: Config,
-    side: int,
+    side_px: int,
     folder: Path,
-    inherited: np.ndarray,
-    deadline: float | None,
+    known_negatives: np.ndarray,
+    deadline: float | None = None,
+    callbacks: Sequence[EpochCallback] = (),
 ) -> Outcome:
-    """Train one network and write it to `folder`, as Keras and ONNX. `inherited` are sites known to be hard."""
+    """Train one network and write it to `folder`, as Keras and ONNX. `known_negatives` are the generator's sites."""
     second = look == "second"
-    deciding = second or not config.second_look.enabled
-    shape = (config.second_look.batch_size if second else config.data.batch_size, side)
+    clutter = 1 if second or not config.second_look.enabled else FIRST_CLUTTER
+    batch_size = config.second_look.batch_size if second else config.data.batch_size
     strides = {name: 1 if name == "mask" else 4 if second else 8 for name in network.output}
+    stage_of_epoch = [stage for stage in config.stages for _ in range(stage.epochs)]
 
-    def batch(rng: np.random.Generator, stage: Stage, notes: np.ndarray) -> Batch:
-        return generator.batch(
-            rng, stage, shape, strides, np.vstack([notes[:, :3], inherited]), 1 if deciding else FIRST_CLUTTER
-        )
+    def batch(rng: np.random.Generator, stage: Stage, negatives: np.ndarray) -> Batch:
+        sites = np.vstack([sites_of(negatives), known_negatives])
+        return generator.batch(rng, stage, (batch_size, side_px), strides, sites, clutter)
 
-    def review(rng: np.random.Generator, student: keras.Model, epoch: int, notes: np.ndarray) -> np.ndarray:
-        hard_share = [
-            stage.hard_share * (1 - stage.positive_share) for stage in config.stages for _ in range(stage.epochs)
-        ]
-        steps = int(student.optimizer.iterations)
-        if epoch % MINING_EVERY != 1 or not hard_share[epoch] or not steps:
-            return notes
-        fresh = false_alarms(
-            rng, student, generator, min(MINING_SHARE * steps * shape[0] * side**2, MINING_PIXELS[look])
-        )
-        # Old alarms fade, so that they give way to new ones without being forgotten at once.
-        both = np.vstack([fresh, notes - np.array([0, 0, 0, 0.5])])
-        return both[np.argsort(-both[:, 3], kind="stable")[:HARD_SITES]]
+    def mine(rng: np.random.Generator, training_copy: keras.Model, epoch: int, negatives: np.ndarray) -> np.ndarray:
+        stage, steps_taken = stage_of_epoch[epoch], int(training_copy.optimizer.iterations)
+        wanted = stage.hard_share > 0 and stage.positive_share < 1
+        if epoch % MINING_EVERY != 1 or not wanted or not steps_taken:
+            return negatives
+        pixels = min(MINING_SHARE * steps_taken * batch_size * side_px**2, MINING_PIXELS[look])
+        return keep_hardest(mine_hard_negatives(rng, training_copy, generator, pixels), negatives)
 
-    steps = [
-        planned_steps(
-            stage, (second and stage.second_steps) or stage.steps, generator.size(stage, config.data.crop_px) / shape[0]
-        )
-        for stage in config.stages
-    ]
-    lesson = Lesson(
-        f"{look} look",
-        LOSSES,
-        batch,
-        steps,
-        (config.seed, int(second)),
-        np.empty((0, 4)),
-        review,
-        bool(config.mixed_precision),
+    def steps(stage: Stage) -> tuple[int, ...]:
+        given = (second and stage.second_steps) or stage.steps
+        return planned_steps(stage, given, generator.size(stage, config.data.crop_px) / batch_size)
+
+    task = Task(
+        name=f"{look} look",
+        losses=LOSSES,
+        batch=batch,
+        steps=[steps(stage) for stage in config.stages],
+        seed=(config.seed, int(second)),
+        mixed_precision=bool(config.mixed_precision),
+        mine=mine,
     )
-    outcome = train_stages(network, lesson, config.stages, folder / f"{look}.npz", deadline)
+    outcome = train_stages(network, task, config.stages, folder / f"{look}.npz", deadline, callbacks)
     network.save(folder / f"{look}.keras")
     write_onnx(network, folder / f"{look}.onnx")
     return outcome

@@ -31,7 +31,7 @@ from lizardseg.predict.runtime import cpu_precisions
 from lizardseg.predict.segmenting import load_segmenter
 from lizardseg.training.detector.data import Material, cut_out, prepare
 from lizardseg.training.engine.backend import load_keras
-from lizardseg.training.engine.checkpoints import SPARE_SHARE
+from lizardseg.training.engine.checkpoints import SPARE_SHARE, after_share
 from lizardseg.training.segmenter import (
     cached_photos,
     fit_segmenter,
@@ -39,7 +39,7 @@ from lizardseg.training.segmenter import (
     save_description,
     segmenter_config,
 )
-from lizardseg.training.tracking.figures import Sample
+from lizardseg.training.tracking.figures import Preview
 from lizardseg.training.tracking.runs import Run
 
 if TYPE_CHECKING:
@@ -130,27 +130,32 @@ def train_detector(
     identity = (cache.key, [photo.path for photo in photos], str(segmenter), str(init))
     with closing(cache), run.working(material.config, *identity) as chosen:
         from lizardseg.models.yolo import yolo_losses
-        from lizardseg.training.engine.stages import Lesson, planned_steps, train_stages
+        from lizardseg.training.engine.stages import Task, planned_steps, train_stages
 
         segment = _trained_segmenter(run, photos, chosen, weights) if photos else segment
-        cutouts = cut_out(cache, material.train, segment, chosen.seed, _after(run, EXTRACTION_SHARE)) if bare else []
+        cutouts = (
+            cut_out(cache, material.train, segment, chosen.seed, after_share(EXTRACTION_SHARE, run.deadline))
+            if bare
+            else []
+        )
         compositor = Compositor(cutouts, chosen.compose, chosen.seed, upright=True) if cutouts else None
         sampler = Sampler(cache, material.train, material.backgrounds, compositor, classes, chosen)
         network = _starting_network(classes, chosen, weights, parent, stored)
         batches = sum(piece.pixels for piece in material.train) / chosen.detector.side_px**2 / chosen.data.batch_size
-        lesson = Lesson(
+        task = Task(
             "detector",
             yolo_losses(chosen.detector),
             lambda rng, stage, _: sampler.batch(rng, stage.positive_share),
             [planned_steps(stage, stage.steps, batches) for stage in chosen.stages],
             [chosen.seed],
-            np.empty(0),
             mixed_precision=bool(chosen.mixed_precision),
         )
         scored, scoring_s = _affordable(run, material)
-        until = _after(run, 1 - SPARE_SHARE)
+        until = after_share(1 - SPARE_SHARE, run.deadline)
         until = until and until - SAVING_S - scoring_s
-        outcome = train_stages(network, lesson, chosen.stages, run.workshop / "detector.npz", until)
+        outcome = train_stages(
+            network, task, chosen.stages, run.checkpoints / "detector.npz", until, [run.epoch_logger()]
+        )
         taken = {f"stages.{i}.steps": outcome.steps(i) for i in range(len(chosen.stages))}
         model = replace(
             save_detector(network, run.out, classes, load_config(chosen, taken, schema=DetectorConfig)),
@@ -163,12 +168,6 @@ def train_detector(
         model = _validated(run, model, material, scored, len(cutouts))
         save_model(model)
     return model
-
-
-def _after(run: Run, share: float) -> float | None:
-    """When this share of the time left will have passed."""
-    now = time.monotonic()
-    return run.deadline and now + share * (run.deadline - now)
 
 
 def _trained_segmenter(
@@ -188,7 +187,7 @@ def _trained_segmenter(
         },
     )
     folder = run.out / "segmenter"
-    until, (pieces, cache) = _after(run, SEGMENTER_SHARE), cached_photos(photos, own)
+    until, (pieces, cache) = after_share(SEGMENTER_SHARE, run.deadline), cached_photos(photos, own)
     with closing(cache):
         save_description(folder, fit_segmenter(run, pieces, cache, own, weights, folder, until), {})
     return load_segmenter(folder)
@@ -219,7 +218,7 @@ def _starting_network(
 
 def _affordable(run: Run, material: Material) -> tuple[list[Piece], float]:
     """As many of the held-out pieces as there is time to score, and the seconds to keep for that."""
-    config, end = material.config, _after(run, VALIDATION_SHARE)
+    config, end = material.config, after_share(VALIDATION_SHARE, run.deadline)
     most = (end - time.monotonic()) / VALIDATION_S_PER_MEGAPIXEL if end else np.inf
     pieces = [material.held[i] for i in np.random.default_rng(config.seed).permutation(len(material.held))]
     totals = np.cumsum([max(piece.pixels, config.detector.side_px**2) / 1e6 for piece in pieces])
@@ -271,8 +270,8 @@ def _validated(run: Run, model: Detector, material: Material, pieces: Sequence[P
     # Areas are those of the zoomed pieces, which mean nothing to a user.
     scores = {name: value for name, value in scores.items() if "megapixels" not in name}
     scores |= {"composited": False, "appended_cutouts": cutouts}
-    run.show(
-        Sample(
+    run.log_previews(
+        Preview(
             cache.read(piece)[0],
             [note.shape for note in piece.truth.annotations],
             [shapely.box(*found.box) for found in case.found if found.score >= threshold],

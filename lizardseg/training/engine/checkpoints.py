@@ -16,10 +16,20 @@ NAME = ".training"
 SPARE_SHARE = 0.015  # of a time budget, kept back in case scoring runs slower than planned
 
 
-def deadline_of(started: float, minutes: float | None) -> float | None:
+def check_minutes(minutes: float | None) -> None:
     if minutes is not None and not 0 < minutes < math.inf:
         raise ConfigError(f"--minutes must be above 0, got {minutes}")
+
+
+def deadline_of(started: float, minutes: float | None) -> float | None:
+    check_minutes(minutes)
     return minutes and started + 60 * minutes
+
+
+def after_share(share: float, deadline: float | None) -> float | None:
+    """When this share of the time left before `deadline` will have passed, on `time.monotonic`."""
+    now = time.monotonic()
+    return deadline and now + share * (deadline - now)
 
 
 def check_model_out(out: Path) -> None:
@@ -31,7 +41,7 @@ def check_model_out(out: Path) -> None:
 
 
 @contextmanager
-def workshop(out: Path, identity: object, started: float) -> Iterator[tuple[Path, float]]:
+def checkpoint_folder(out: Path, identity: object, started: float) -> Iterator[tuple[Path, float]]:
     """Yield the checkpoint folder, and the seconds that earlier attempts spent on the work that is saved in it.
 
     `identity` is everything that decides the outcome. The folder goes when the block ends without an error.

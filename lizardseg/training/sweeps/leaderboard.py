@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lizardseg.files import atomic, write_table
 from lizardseg.training.sweeps.searches import Record
-from lizardseg.training.sweeps.space import METRICS, Plan
+from lizardseg.training.sweeps.space import METRICS, SweepPlan
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def trial_folder(out: Path, trial: Record) -> Path:
     return out / "trials" / f"{trial.number:03}"
 
 
-def rank(plan: Plan, records: Sequence[Record]) -> list[Record]:
+def rank(plan: SweepPlan, records: Sequence[Record]) -> list[Record]:
     """Complete trials, then pruned ones, then the rest. Repeats of one combination are ranked by their mean."""
     sign, states = -1 if plan.spec.objective == "maximize" else 1, ["complete", "pruned", "running", "failed"]
     scores = defaultdict(list)
@@ -46,7 +46,7 @@ def rank(plan: Plan, records: Sequence[Record]) -> list[Record]:
     return sorted(records, key=place)
 
 
-def publish(out: Path, plan: Plan, records: Sequence[Record]) -> Sweep:
+def publish(out: Path, plan: SweepPlan, records: Sequence[Record]) -> Sweep:
     """Write leaderboard.csv, leaderboard.png and, once a trial is complete, best.yaml."""
     sweep = Sweep(out, plan.spec.metric, rank(plan, records))
     metrics = list(dict.fromkeys([sweep.metric, *METRICS, "val_count_error"]))
@@ -64,7 +64,7 @@ def publish(out: Path, plan: Plan, records: Sequence[Record]) -> Sweep:
     return sweep
 
 
-def _plot(path: Path, plan: Plan, sweep: Sweep) -> None:
+def _plot(path: Path, plan: SweepPlan, sweep: Sweep) -> None:
     """The metric against the trial's number, then against each parameter."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure

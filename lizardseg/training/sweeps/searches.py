@@ -16,7 +16,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lizardseg.errors import ConfigError, IncompleteError
-from lizardseg.training.sweeps.space import Parameter, Plan, Value
+from lizardseg.training.sweeps.space import Parameter, SweepPlan, Value
 from lizardseg.training.tracking.comet import NO_KEY, import_comet
 
 UNPRUNED = 3  # trials that must be complete before any is stopped
@@ -58,7 +58,7 @@ def _distribution(parameter: Parameter) -> Any:
     return kinds.FloatDistribution(low, high, log=log)
 
 
-def _study(plan: Plan, records: Sequence[Record], **options: Any) -> Any:
+def _study(plan: SweepPlan, records: Sequence[Record], **options: Any) -> Any:
     optuna = _optuna()
     study = optuna.create_study(direction=plan.spec.objective, **options)
     study.add_trials(
@@ -74,13 +74,13 @@ def _study(plan: Plan, records: Sequence[Record], **options: Any) -> Any:
     return study
 
 
-def hopeless(plan: Plan, records: Sequence[Record], record: Record) -> bool:
+def hopeless(plan: SweepPlan, records: Sequence[Record], record: Record) -> bool:
     """Whether a trial is behind the median of the complete ones at its latest checkpoint."""
     study = _study(plan, records)
     return _optuna().pruners.MedianPruner(UNPRUNED).prune(study, study.trials[records.index(record)])
 
 
-def propose(plan: Plan, records: Sequence[Record]) -> Record | None:
+def propose(plan: SweepPlan, records: Sequence[Record]) -> Record | None:
     """The next trial, in a combination not yet tried unless the plan repeats each; None when all have been begun."""
     number = len(records) + 1
     if records and records[-1].repeat + 1 < plan.trials:
@@ -110,13 +110,13 @@ def propose(plan: Plan, records: Sequence[Record]) -> Record | None:
     return Record(number, plan.values(point), point=point)
 
 
-class CometSearch:
+class CometOptimizer:
     """A sweep on Comet's Optimizer: a new one, or the one of this `id`.
 
     Raises a LizardsegError whenever the server fails; the client's own loop would take that for the sweep's end.
     """
 
-    def __init__(self, plan: Plan, id: str | None) -> None:
+    def __init__(self, plan: SweepPlan, id: str | None) -> None:
         comet_ml, self._plan, self._aborted = import_comet(), plan, set[int]()
         if not comet_ml.get_api_key(None, comet_ml.get_config()):
             raise ConfigError(NO_KEY)
@@ -151,7 +151,7 @@ class CometSearch:
             )
 
 
-def _for_comet(plan: Plan) -> dict[str, Any]:
+def _for_comet(plan: SweepPlan) -> dict[str, Any]:
     """The file's own keys, with the metric and its objective always stated."""
     config = plan.model_dump(exclude_unset=True, exclude_none=True)
     for name, parameter in plan.parameters.items():

@@ -140,7 +140,7 @@ class Spec(_Part):
         return self
 
 
-class Plan(_Part):
+class SweepPlan(_Part):
     """`trials` is the number of runs of each combination."""
 
     algorithm: Literal["grid", "random", "bayes"]
@@ -191,11 +191,11 @@ class Plan(_Part):
         return {name: parameter.value(point[name]) for name, parameter in self.parameters.items()}
 
 
-def read_plan(source: PathLike | Mapping[str, Any]) -> Plan:
+def read_plan(source: PathLike | Mapping[str, Any]) -> SweepPlan:
     """From a YAML or JSON file, or from its contents. Raises ConfigError."""
     given = isinstance(source, Mapping)
     try:
-        return Plan.model_validate(dict(source) if isinstance(source, Mapping) else read_yaml(source))
+        return SweepPlan.model_validate(dict(source) if isinstance(source, Mapping) else read_yaml(source))
     except ValidationError as error:
         parts = ("sweep" if given else source, *first_problem(error))
         raise ConfigError(": ".join(str(part) for part in parts if part)) from None

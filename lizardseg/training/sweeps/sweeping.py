@@ -4,11 +4,10 @@ import hashlib
 import json
 import logging
 import os
-import queue
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from importlib.util import find_spec
@@ -18,14 +17,14 @@ from typing import Any
 from lizardseg.config import Config, flatten, load_config
 from lizardseg.errors import ConfigError, IncompleteError, LizardsegError, OutputError
 from lizardseg.files import PathLike, locked, require_unused, write_json
-from lizardseg.training.counter.training import train
+from lizardseg.training.counter.options import TrainOptions
+from lizardseg.training.counter.preparation import prepare_data
 from lizardseg.training.engine import checkpoints
 from lizardseg.training.sweeps.leaderboard import Sweep, publish, trial_folder
-from lizardseg.training.sweeps.searches import UNPRUNED, CometSearch, Record, hopeless, propose
-from lizardseg.training.sweeps.space import Plan, as_settings, read_plan
-from lizardseg.training.sweeps.worker import Message, Worker
+from lizardseg.training.sweeps.searches import UNPRUNED, CometOptimizer, Record, hopeless, propose
+from lizardseg.training.sweeps.space import SweepPlan, as_settings, read_plan
+from lizardseg.training.sweeps.worker import Trial, Worker
 from lizardseg.training.tracking.comet import check_comet
-from lizardseg.training.tracking.runs import TRIAL, Rehearsed, Trial
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -71,22 +70,25 @@ def sweep(
         require_unused(out)
     settings = as_settings(flatten(given)) if isinstance(given, Mapping) else list(given)
     base = _check(chosen, "sweep" if isinstance(plan, Mapping) else os.fspath(plan), settings, options)
-    arguments = {**options, "labels": labels, "settings": settings}
-    study = _Study(out, chosen, base, arguments)
-    identity = (study.rehearse(), online, chosen.model_dump(exclude={"name": True, "spec": {"maxCombo"}}))
+    minutes, comet = options.pop("minutes", None), options.pop("comet", None)
+    checkpoints.check_minutes(minutes)
+    study = _Study(
+        out, chosen, base, TrainOptions.from_keywords(**options, labels=labels, settings=settings), minutes, comet
+    )
+    identity = (study.prepare(), online, chosen.model_dump(exclude={"name": True, "spec": {"maxCombo"}}))
     with locked(out):
         study.open(hashlib.sha256(repr(identity).encode()).hexdigest())
         search = None
         if online:
             if study.optimizer_id and join not in (None, study.optimizer_id):
                 raise OutputError(f"{out}: belongs to Comet's sweep {study.optimizer_id}; choose another --out")
-            search = CometSearch(chosen, study.optimizer_id or join)
+            search = CometOptimizer(chosen, study.optimizer_id or join)
             study.optimizer_id = search.id
             study.save()
             log.info("Other machines can join this sweep with: --comet online --join %s", search.id)
         try:
-            judged = prune and chosen.combinations * chosen.trials > UNPRUNED
-            study.run(search.propose if search else partial(propose, chosen), jobs, judged)
+            prunable = prune and chosen.combinations * chosen.trials > UNPRUNED
+            study.run(search.propose if search else partial(propose, chosen), jobs, prunable)
         finally:
             result = publish(out, chosen, study.records)
         if search:
@@ -96,7 +98,7 @@ def sweep(
     return result
 
 
-def _check(plan: Plan, origin: str, settings: list[str], options: Mapping[str, Any]) -> Config:
+def _check(plan: SweepPlan, origin: str, settings: list[str], options: Mapping[str, Any]) -> Config:
     """The config without the swept values, after trying each of them in it."""
     load = partial(load_config, options.get("config"), preset=options.get("preset"))
     base = load(settings)
@@ -117,29 +119,26 @@ def _check(plan: Plan, origin: str, settings: list[str], options: Mapping[str, A
 
 
 class _Study:
-    """The trials of the sweep in `out`, kept in sweep.json. `arguments` are for `train`, less the swept values."""
+    """The trials of the sweep in `out`, kept in sweep.json. `options` are those of each, less the swept values."""
 
-    def __init__(self, out: Path, plan: Plan, base: Config, arguments: dict[str, Any]) -> None:
-        self._out, self._plan, self._arguments = out, plan, arguments
+    def __init__(
+        self, out: Path, plan: SweepPlan, base: Config, options: TrainOptions, minutes: float | None, comet: str | None
+    ) -> None:
+        self._out, self._plan, self._options, self._minutes, self._comet = out, plan, options, minutes, comet
         own = flatten(base.model_dump(mode="json"))
         self._shared = {k: own[k] for k in own if k == "seed" or (k in plan.parameters and k.startswith("compose."))}
         self.records: list[Record] = []
         self.optimizer_id: str | None = None
 
-    def rehearse(self) -> object:
-        """Take a trial as far as its training: that checks the input, and fetches and caches once what all share.
+    def prepare(self) -> object:
+        """Prepare one trial's data: that checks the input, and fetches and caches once what all trials share.
 
         Returns what decides the outcome.
         """
         values = self._plan.values({name: p.grid(1)[0] for name, p in self._plan.parameters.items()})
-        token = TRIAL.set(Trial(shared=self._shared, rehearsal=True))
-        try:
-            train(**self._call(Record(0, values)))
-        except Rehearsed as stop:
-            return stop.args
-        finally:
-            TRIAL.reset(token)
-        raise AssertionError("a rehearsal trained a model")
+        data = prepare_data(self._options_of(Record(0, values)), self._shared)
+        data.corpus.cache.close()
+        return data.config, self._minutes, *data.identity()
 
     def open(self, key: str) -> None:
         self._key, path = key, self._out / "sweep.json"
@@ -162,7 +161,7 @@ class _Study:
         stored = {"format_version": FORMAT_VERSION, "key": self._key, "optimizer_id": self.optimizer_id}
         write_json(self._out / "sweep.json", {**stored, "trials": [asdict(record) for record in self.records]})
 
-    def run(self, ask: Callable[[Sequence[Record]], Record | None], jobs: int, judged: bool) -> None:
+    def run(self, ask: Callable[[Sequence[Record]], Record | None], jobs: int, prunable: bool) -> None:
         """Resume the unfinished trials, then run what `ask` gives. If that fails, those running are seen through."""
         for record in self.records:
             if record.state == "running" and (trial_folder(self._out, record) / "model.json").exists():
@@ -171,7 +170,7 @@ class _Study:
         cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         free = [cpus[slot::jobs] if 1 < jobs <= len(cpus) else [] for slot in range(jobs)]
         running: dict[Worker, tuple[Record, list[int]]] = {}
-        inbox, outage = queue.SimpleQueue[tuple[Worker, Message]](), None
+        outage = None
         (self._out / "trials").mkdir(exist_ok=True)
         try:
             while True:
@@ -183,18 +182,16 @@ class _Study:
                     if begun is None:
                         break
                     slot = free.pop()
-                    running[self._begin(begun, judged, slot, inbox)] = (begun, slot)
+                    running[self._begin(begun, prunable, slot)] = (begun, slot)
                 if not running:
                     break
-                worker, (kind, content) = inbox.get()
-                while kind == "rung":
-                    worker.answer(self._judge(running[worker][0], *content))
-                    worker, (kind, content) = inbox.get()
+                worker = self._next_to_end({worker: record for worker, (record, _) in running.items()})
+                state, error_text = worker.ending()
                 worker.stop()
                 record, slot = running.pop(worker)
                 free.append(slot)
                 record.seconds = round(time.monotonic() - worker.started, 1)
-                self._end(record, kind, content)
+                self._end(record, state, error_text)
                 publish(self._out, self._plan, self.records)
         finally:
             for worker in running:
@@ -202,24 +199,37 @@ class _Study:
         if outage:
             raise outage
 
-    def _call(self, record: Record) -> dict[str, Any]:
+    def _options_of(self, record: Record) -> TrainOptions:
         seed = int(record.parameters.get("seed", self._shared["seed"])) + record.repeat
-        settings = [*self._arguments["settings"], *as_settings({**record.parameters, "seed": seed % 2**31})]
-        return {**self._arguments, "out": trial_folder(self._out, record), "settings": settings}
+        configured = self._options.configured
+        settings = [*configured.settings, *as_settings({**record.parameters, "seed": seed % 2**31})]
+        return replace(self._options, configured=replace(configured, settings=settings))
 
-    def _begin(self, record: Record, judged: bool, cpus: list[int], inbox: Any) -> Worker:
+    def _begin(self, record: Record, prunable: bool, cpus: list[int]) -> Worker:
         if record.number > len(self.records):
             self.records.append(record)
             self.save()
         log.info("Trial %d: %s", record.number, ", ".join(f"{k}={v}" for k, v in record.parameters.items()))
-        trial = Trial(record.parameters, self._shared, record.assignment)
-        log_path = trial_folder(self._out, record).with_suffix(".log")
-        return Worker(self._call(record), trial, judged, cpus, log_path, inbox)
+        trial = Trial(
+            options=self._options_of(record),
+            out=trial_folder(self._out, record),
+            minutes=self._minutes,
+            comet=self._comet,
+            parameters=record.parameters,
+            assignment=record.assignment,
+            validation_settings=self._shared,
+            prunable=prunable,
+        )
+        return Worker(trial, cpus, trial.out.with_suffix(".log"))
 
-    def _judge(self, record: Record, rung: int, metrics: Mapping[str, float]) -> bool:
-        record.rungs[str(rung)] = metrics[self._plan.spec.metric]
-        self.save()
-        return hopeless(self._plan, self.records, record)
+    def _next_to_end(self, running: Mapping[Worker, Record]) -> Worker:
+        """Wait for a trial to end, and meanwhile tell those that ask whether to stop."""
+        while question := (worker := Worker.next_ready(running)).question():
+            record, (rung, metrics) = running[worker], question
+            record.rungs[str(rung)] = metrics[self._plan.spec.metric]
+            self.save()
+            worker.answer(hopeless(self._plan, self.records, record))
+        return worker
 
     def _end(self, record: Record, state: Any, error: str) -> None:
         folder, metric = trial_folder(self._out, record), self._plan.spec.metric

@@ -1,4 +1,4 @@
-"""Pictures of a training: its curves, and sample predictions."""
+"""Pictures of a training: its curves, and previews of its predictions."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,12 @@ import shapely
 
 from lizardseg.metrics.scores import Tally
 
-SAMPLE_PX = 512
+PREVIEW_PX = 512
 TRUE_RGB, FOUND_RGB = (0, 255, 255), (255, 0, 255)
 
 
 @dataclass(frozen=True)
-class Sample:
+class Preview:
     """A held-out picture, with the shapes (boxes, outlines or points) that are `true` and those `found`, in pixels."""
 
     rgb: np.ndarray
@@ -25,14 +25,14 @@ class Sample:
     found: Sequence[shapely.Geometry]
 
 
-def draw_sample(sample: Sample) -> np.ndarray:
+def draw_preview(preview: Preview) -> np.ndarray:
     """The labels in cyan and the predictions in magenta. A large picture is cut down to the first of them."""
-    shapes = [*sample.true, *sample.found]
+    shapes = [*preview.true, *preview.found]
     low, high = np.reshape(shapes[0].bounds if shapes else (0, 0, 0, 0), (2, 2))
-    side = int(max(SAMPLE_PX, *(1.5 * (high - low))))
-    x, y = np.clip((low + high - side) / 2, 0, np.maximum(np.subtract(sample.rgb.shape[1::-1], side), 0)).astype(int)
-    picture = sample.rgb[y : y + side, x : x + side].copy()
-    for group, colour in ((sample.true, TRUE_RGB), (sample.found, FOUND_RGB)):
+    side = int(max(PREVIEW_PX, *(1.5 * (high - low))))
+    x, y = np.clip((low + high - side) / 2, 0, np.maximum(np.subtract(preview.rgb.shape[1::-1], side), 0)).astype(int)
+    picture = preview.rgb[y : y + side, x : x + side].copy()
+    for group, colour in ((preview.true, TRUE_RGB), (preview.found, FOUND_RGB)):
         rings = shapely.get_exterior_ring(shapely.get_parts([shape.buffer(1) for shape in group]))
         lines = [(shapely.get_coordinates(ring) - (x, y)).astype(np.int32) for ring in rings]
         cv2.polylines(picture, lines, True, colour)
