@@ -1,6 +1,6 @@
 """Everything that a training run learns from, read, checked, cached and split."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -19,6 +19,8 @@ from lizardseg.models.folder import Model
 from lizardseg.predict.blocks import working_size
 
 T = TypeVar("T")
+LONGEST_PERCENTILE = 95
+NEVER_HELD_OUT = -1  # in place of a fold's number
 
 
 @dataclass(frozen=True)
@@ -72,67 +74,99 @@ def build_corpus(
 ) -> Corpus:
     """`resolution` is what `resolve_gsd` gave for the labelled, validation and ground images, in that order."""
     images, (gsd_m, sizes) = [*labelled, *valid, *ground], resolution
-    classes = tuple(sorted({note.label for i in labelled for note in i.annotations} | {c.label for c in cutouts}))
-    if not classes:
-        raise LabelError("the training labels hold no animals; add some, or use --photos or --animal with --ground")
-    classes = init.classes if init and set(classes) <= set(init.classes) else classes
-    if strange := {note.label for image in valid for note in image.annotations} - set(classes):
-        raise LabelError(
-            f"--valid has the classes {sorted(strange)}, but the training labels have only {list(classes)}"
-        )
+    classes = _classes(labelled, valid, cutouts, init)
     if shared := {i.path.resolve() for i in valid} & {i.path.resolve() for i in (*labelled, *ground)}:
         raise LabelError(f"{min(shared)}: is in both the training data and --valid; leave it out of one")
-
-    lengths = [np.linspace(*config.compose.length_px, len(cutouts))] if cutouts and config.compose.length_px else []
-    for image, size in zip(labelled, sizes, strict=False):
-        boxes = extents([note for note in image.annotations if note.kind != "point"], 0)
-        lengths.append((boxes[:, 2:] - boxes[:, :2]).max(1) * size[0] / image.width)
-    known = np.concatenate(lengths)
-    if not len(known):  # the labels are only points
-        known = np.linspace(*config.compose.length_px or (init.length_px if init else config.data.point_length_px,) * 2)
-    length_px, longest_px = np.percentile(known, [50, 95]).tolist()
-
-    size_of, needed = dict(zip((i.path for i in images), sizes, strict=True)), max(config.folds, MIN_GROUPS)
-    own, held, bare = (
-        cut_pieces(part, [size_of[i.path] for i in part], length_px, config.data.block_px, groups)
-        for part, groups in ((labelled, 1 if valid else needed), (valid, 1), (ground, needed))
-    )
-    bare = [replace(piece, ground=bool(cutouts)) for piece in bare]
-    cache = Cache([*own, *held, *bare], images, classes, length_px, bands, config.data.cache_dir)
-    everything = Part((*own, *bare), tuple(cutouts))
     if valid and config.folds > 1:
         raise ConfigError("--valid and --folds both choose the validation data; give one of them (or --folds 1)")
+    size_of = {image.path: size for image, size in zip(images, sizes, strict=True)}
+    lengths = _animal_lengths(labelled, sizes[: len(labelled)], cutouts, config, init)
+    length_px, longest_px = np.percentile(lengths, [50, LONGEST_PERCENTILE]).tolist()
+
+    def pieces_of(some: Sequence[LabelledImage], groups_needed: int) -> list[Piece]:
+        return cut_pieces(some, [size_of[image.path] for image in some], length_px, config.data.block_px, groups_needed)
+
+    groups_to_split = max(config.folds, MIN_GROUPS)
+    labelled_pieces = pieces_of(labelled, 1 if valid else groups_to_split)
+    valid_pieces = pieces_of(valid, 1)
+    ground_pieces = [replace(piece, ground=bool(cutouts)) for piece in pieces_of(ground, groups_to_split)]
+    pieces = [*labelled_pieces, *valid_pieces, *ground_pieces]
+    cache = Cache(pieces, images, classes, length_px, bands, config.data.cache_dir)
+
+    everything = Part((*labelled_pieces, *ground_pieces), tuple(cutouts))
     if valid:
         # Real animals measure recall, but false detections still need ground of their own.
-        empty = _split([], bare, cutouts, config)[0][1].pieces if cutouts else ()
-        rest = tuple(piece for piece in everything.pieces if piece not in empty)
-        folds = [(Part(rest, tuple(cutouts)), Part((*held, *empty), ()))]
+        held_ground: tuple[Piece, ...] = ()
+        if cutouts:
+            _, held_out = _split([], ground_pieces, cutouts, config)[0]
+            held_ground = held_out.pieces
+        rest = tuple(piece for piece in everything.pieces if piece not in held_ground)
+        folds = [(Part(rest, tuple(cutouts)), Part((*valid_pieces, *held_ground), ()))]
     else:
-        folds = _split(own, bare, cutouts, config)
+        folds = _split(labelled_pieces, ground_pieces, cutouts, config)
     outlines = bool(cutouts) or any(note.kind == "outline" for image in labelled for note in image.annotations)
     return Corpus(cache, classes, gsd_m, length_px, longest_px, outlines, folds, everything)
 
 
-def _split(own: list[Piece], bare: list[Piece], cutouts: Sequence[Cutout], config: Config) -> list[tuple[Part, Part]]:
-    count = config.folds if config.folds > 1 else MIN_GROUPS
-    animals = [len(piece.hulls) for piece in own]
-    folds = [
-        assign_folds(groups, weights, count, config.seed, what)
-        if len(set(groups)) > 1 or required
-        else [-1] * len(groups)
-        for groups, weights, what, required in (
-            ([piece.group for piece in own], animals, "labelled frame or block", not cutouts),
-            ([piece.group for piece in bare], [0] * len(bare), "piece of ground", bool(cutouts)),
-            ([cutout.source for cutout in cutouts], [1] * len(cutouts), "photo", bool(cutouts)),
+def _classes(
+    labelled: Sequence[LabelledImage], valid: Sequence[LabelledImage], cutouts: Sequence[Cutout], init: Model | None
+) -> tuple[str, ...]:
+    """Those of the training data, or all of a parent's if they are among them."""
+    names = {note.label for image in labelled for note in image.annotations} | {cutout.label for cutout in cutouts}
+    if not names:
+        raise LabelError("the training labels hold no animals; add some, or use --photos or --animal with --ground")
+    classes = init.classes if init and names <= set(init.classes) else tuple(sorted(names))
+    if strange := {note.label for image in valid for note in image.annotations} - set(classes):
+        raise LabelError(
+            f"--valid has the classes {sorted(strange)}, but the training labels have only {list(classes)}"
         )
-    ]
+    return classes
 
-    def part(fold: int, held: bool) -> Part:
-        def pick(items: Sequence[T], numbers: Iterable[int]) -> tuple[T, ...]:
-            return tuple(item for item, its in zip(items, numbers, strict=True) if (its == fold) == held)
 
-        ground = pick(bare, folds[1])
-        pieces, pasted = pick(own, folds[0]) + ground, pick(cutouts, folds[2]) if ground else ()
+def _animal_lengths(
+    labelled: Sequence[LabelledImage],
+    sizes: Sequence[tuple[int, int]],
+    cutouts: Sequence[Cutout],
+    config: Config,
+    init: Model | None,
+) -> np.ndarray:
+    """In the model's pixels: those of the pasted and the labelled animals or, if these are only points, a guess."""
+    given = config.compose.length_px
+    lengths = [np.linspace(*given, len(cutouts))] if cutouts and given else []
+    for image, (width, _) in zip(labelled, sizes, strict=True):
+        boxes = extents([note for note in image.annotations if note.kind != "point"], 0)
+        longer_sides = (boxes[:, 2:] - boxes[:, :2]).max(1)
+        lengths.append(longer_sides * width / image.width)
+    if len(known := np.concatenate(lengths)):
+        return known
+    assumed_px = init.length_px if init else config.data.point_length_px
+    shortest_px, longest_px = given or (assumed_px, assumed_px)
+    return np.linspace(shortest_px, longest_px)
+
+
+def _split(
+    labelled: Sequence[Piece], ground: Sequence[Piece], cutouts: Sequence[Cutout], config: Config
+) -> list[tuple[Part, Part]]:
+    """Each fold's training and validation parts. A single fold holds out one of `MIN_GROUPS` shares."""
+    count, pasting = config.folds if config.folds > 1 else MIN_GROUPS, bool(cutouts)
+
+    def assign(groups: list[str], weights: list[int], what: str, required: bool) -> Sequence[int]:
+        if len(set(groups)) > 1 or required:
+            return assign_folds(groups, weights, count, config.seed, what).tolist()
+        return [NEVER_HELD_OUT] * len(groups)
+
+    animals = [len(piece.hulls) for piece in labelled]
+    labelled_folds = assign([piece.group for piece in labelled], animals, "labelled frame or block", not pasting)
+    ground_folds = assign([piece.group for piece in ground], [0] * len(ground), "piece of ground", pasting)
+    cutout_folds = assign([cutout.source for cutout in cutouts], [1] * len(cutouts), "photo", pasting)
+
+    def part(fold: int, held_out: bool) -> Part:
+        def pick(items: Sequence[T], folds: Sequence[int]) -> tuple[T, ...]:
+            return tuple(item for item, its in zip(items, folds, strict=True) if (its == fold) == held_out)
+
+        own_ground = pick(ground, ground_folds)
+        pieces = pick(labelled, labelled_folds) + own_ground
+        pasted = pick(cutouts, cutout_folds) if own_ground else ()
         if not pasted and not any(len(piece.hulls) for piece in pieces):
             raise LabelError(
                 f"the animals lie in too few frames or blocks to split {count} ways; "
@@ -140,4 +174,4 @@ def _split(own: list[Piece], bare: list[Piece], cutouts: Sequence[Cutout], confi
             )
         return Part(pieces, pasted)
 
-    return [(part(fold, False), part(fold, True)) for fold in range(config.folds)]
+    return [(part(fold, held_out=False), part(fold, held_out=True)) for fold in range(config.folds)]
