@@ -138,12 +138,14 @@ class Stage(Section):
     name: str = Field(description="Shown in progress bars and in the history.")
     optimizer: Literal["adam", "nadam"] = Field("adam", description="Keras optimizer.")
     learning_rate: Positive = Field(0.001, description="Its highest rate.")
-    orthogonal_step: float = Field(2.0, ge=0, description="Length of levelled steps, in learning rates; 0 is off.")
+    orthogonal_step: float = Field(
+        2.0, ge=0, description="Length of orthogonalised steps, in learning rates; 0 is off."
+    )
     decay: bool = Field(True, description="Lower the rate towards zero over the epochs.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Dropout rate.")
     weight_decay: float = Field(0.0, ge=0, description="Decoupled weight decay.")
     positive_share: Share = Field(0.5, description="Samples placed on an animal.")
-    hard_share: Share = Field(0.35, description="Of the other samples, those placed on a known false alarm.")
+    hard_share: Share = Field(0.35, description="Of the other samples, those placed on a hard negative.")
     min_content: Share = Field(0.0, description="Content filter: least share of animal pixels in a sample.")
     max_content: Share = Field(1.0, description="Content filter: greatest share.")
     repeats: Positive = Field(10, description="Augmented copies of the data set that the stage sees.")

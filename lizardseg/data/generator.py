@@ -75,7 +75,7 @@ class Generator:
     ) -> Sample:
         """A sample that passes the stage's content filter or, after many tries, the one that came nearest.
 
-        `hard` are sites of false alarms, and `clutter` scales the compositor's amount of it.
+        `hard` are sites of hard negatives, and `clutter` scales the compositor's amount of it.
         """
         misses = []
         for _ in range(FILTER_TRIES):

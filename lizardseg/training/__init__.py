@@ -1,1 +1,1 @@
-"""Stages, cross-validation and threshold tuning."""
+"""From labels to a model: the counter, the detector and the segmenter, with their tracking and sweeps."""

@@ -11,11 +11,11 @@ from lizardseg.config import Stage
 _KINDS = {"adam": "Adam", "nadam": "Nadam"}
 # The quintic Newton–Schulz iteration of the Muon optimizer (Jordan et al. 2024).
 _QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 4
-WIDEST = 128  # beyond this many filters, levelling a step costs more time than it saves
+WIDEST = 128  # beyond this many filters, orthogonalising a step costs more time than it saves
 
 
 def orthogonalised(step: Any, dtype: str = "float32") -> Any:
-    """A kernel's step with its singular values levelled, at a root mean square of about one."""
+    """A kernel's step with its singular values made equal, at a root mean square of about one."""
     matrix = ops.reshape(step, (-1, step.shape[-1]))
     x = ops.cast(matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-12), dtype)
     a, b, c = _QUINTIC
@@ -32,15 +32,15 @@ def build_optimizer(stage: Stage, variables: list[keras.Variable], bfloat16: boo
     class Optimizer(getattr(keras.optimizers, _KINDS[stage.optimizer])):  # type: ignore[misc]
         def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
             shape = tuple(variable.shape)
-            self.levelling = (
+            self.orthogonalising = (
                 bool(stage.orthogonal_step) and len(shape) == 4 and shape[2] > 2 and 8 <= shape[3] <= WIDEST
             )
             super().update_step(gradient, variable, learning_rate)
 
         def assign_sub(self, variable: Any, value: Any) -> None:
-            if self.levelling:
-                levelled = orthogonalised(value, "bfloat16" if bfloat16 else "float32")
-                value = self.learning_rate * stage.orthogonal_step * levelled
+            if self.orthogonalising:
+                step = orthogonalised(value, "bfloat16" if bfloat16 else "float32")
+                value = self.learning_rate * stage.orthogonal_step * step
             super().assign_sub(variable, value)
 
     optimizer = Optimizer(stage.learning_rate, beta_2=0.99, weight_decay=stage.weight_decay, global_clipnorm=20.0)
