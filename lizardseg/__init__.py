@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lizardseg.models.folder import load_model as load_model
     from lizardseg.predict.evaluation import evaluate as evaluate
     from lizardseg.survey.count.counting import count as count
+    from lizardseg.survey.count.sites import count_each as count_each
     from lizardseg.survey.report.reporting import report as report
     from lizardseg.survey.results import load_results as load_results
     from lizardseg.survey.review.estimation import estimate as estimate
@@ -37,6 +38,7 @@ _HOMES = {
     "Config": "config",
     "append": "compose.scenes",
     "count": "survey.count.counting",
+    "count_each": "survey.count.sites",
     "demo": "demo_survey",
     "detect": "detection.detecting",
     "estimate": "survey.review.estimation",

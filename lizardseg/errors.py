@@ -17,6 +17,10 @@ class ConfigError(LizardsegError):
     """An option or a config value is not valid."""
 
 
+class RevisitError(ConfigError):
+    """Inputs show the same ground at different times, so they are not one survey."""
+
+
 class ImageError(LizardsegError):
     """A picture or mosaic is missing, damaged or of a kind that cannot be used."""
 

@@ -1,6 +1,5 @@
 """What is in a set of labels or images, what is wrong with it, and whether a model suits it."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,6 @@ import pyproj
 from lizardseg.errors import ImageError, LabelError, check_options
 from lizardseg.files import PathLike, require_unused
 from lizardseg.imagery import Raster, find_images
-from lizardseg.imagery.camera import read_pose
 from lizardseg.imagery.discovery import is_image
 from lizardseg.imagery.formats import identify
 from lizardseg.labels import LabelledImage, Labels, NoLabelsError, UnknownFormatError, read_labels
@@ -21,10 +19,9 @@ from lizardseg.labels.bodies import check_size, extents
 from lizardseg.labels.parsing.entries import NoMosaicError
 from lizardseg.labels.samples import spread, write_samples
 from lizardseg.models.folder import Detector, Model, load_model
+from lizardseg.predict.suitability import SMALLEST_ANIMAL_PX, TOLERATED_RATIO, judge_length, judge_resolution, side_m
 
 _DECODED_IMAGES, _DECODED_PX = 16, 50_000_000
-_SIZE_TOLERANCE = 1.5
-_SMALLEST_ANIMAL_PX = 8
 _LISTED_PROBLEMS = 20
 
 
@@ -91,7 +88,7 @@ def inspect(
     counts = _counts(labels) if labels else {}
     problems += _doubts(counts) if labels else []
     known = [file.gsd_mm for file in files if file.gsd_mm]
-    if known and max(known) > _SIZE_TOLERANCE * min(known):
+    if known and max(known) > TOLERATED_RATIO * min(known):
         problems.append(f"resolutions range from {min(known):,.1f} to {max(known):,.1f} mm a pixel")
     if 0 < len(known) < len(files):
         problems.append(f"{len(files) - len(known)} images have no known resolution, and the others do")
@@ -151,8 +148,8 @@ def _pictures(
                     if valid is not None and not valid.any():
                         problems.append(f"{path}: every pixel is nodata")
                 if path in decoded and raster.collar:
-                    problems.append(f"{path}: marks no nodata, so its plain white or black collar is taken for that")
-                files.append(_picture(raster, gsd_mm, with_camera=path not in labelled))
+                    problems.append(f"{path}: its plain white or black collar is left out, unless you --keep-collar")
+                files.append(_picture(raster, gsd_mm))
         except (ImageError, LabelError) as error:
             faults.append(error)
     if faults and not files:
@@ -163,14 +160,12 @@ def _pictures(
     return files
 
 
-def _picture(raster: Raster, gsd_mm: float | None, with_camera: bool) -> Picture:
-    crs = None
-    if raster.georef and raster.pixel_size_m:
-        crs = pyproj.CRS(raster.georef.crs).name
-        gsd_mm = gsd_mm or round(1000 * math.sqrt(math.prod(raster.pixel_size_m)), 3)
-    pose = read_pose(raster.path) if with_camera and not crs else None
-    camera_gsd_mm = round(1000 * pose.gsd_m, 3) if pose and pose.gsd_m else None
-    return Picture(str(raster.path), raster.width, raster.height, crs, gsd_mm, camera_gsd_mm)
+def _picture(raster: Raster, gsd_mm: float | None) -> Picture:
+    own_gsd_mm = round(1000 * side_m(raster.pixel_size_m), 3) if raster.pixel_size_m else None
+    crs = pyproj.CRS(raster.georef.crs).name if raster.georef else None
+    return Picture(
+        str(raster.path), raster.width, raster.height, crs, gsd_mm or own_gsd_mm, None if crs else own_gsd_mm
+    )
 
 
 def _lengths(image: LabelledImage) -> np.ndarray:
@@ -204,7 +199,7 @@ def _counts(labels: Labels) -> dict[str, Any]:
 def _doubts(counts: dict[str, Any]) -> list[str]:
     doubts = [] if counts["objects"] else ["there are no animals in these labels"]
     for name, length in counts["length_px"].items():
-        if length["median"] < _SMALLEST_ANIMAL_PX:
+        if length["median"] < SMALLEST_ANIMAL_PX:
             doubts.append(f"{name!r} is only about {length['median']:g} px long; fly lower if it is often missed")
     rare = [name for name, count in counts["classes"].items() if count < min(5, counts["objects"] / 100)]
     if rare:
@@ -216,27 +211,25 @@ def _suitability(model: Model, files: list[Picture], labelled: dict[Path, Labell
     """Resolution and the animals' size are all that can be judged without counting."""
     if isinstance(model, Detector) and model.settings.detector.view == "whole":
         return None, "this detector fits each photo into its input, so their resolution does not matter to `detect`"
-    scales = [file.gsd_mm / (1000 * model.gsd_m) if file.gsd_mm and model.gsd_m else None for file in files]
-    known = [scale for scale in scales if scale]
-    if coarse := [scale for scale in known if scale > _SIZE_TOLERANCE]:
-        return False, (
-            f"{len(coarse)} of {len(files)} images are up to {max(coarse):.3g} times coarser than the model's, so an "
-            f"animal is {model.length_px / max(coarse):.1f} px long, not {model.length_px:.0f}; fly lower or retrain"
-        )
+    known_m = {file.path: file.gsd_mm / 1000 for file in files if file.gsd_mm}
+    by_resolution = []
+    if model.gsd_m:
+        coarsest_first = sorted(known_m.values(), reverse=True)
+        by_resolution = [judge_resolution(gsd_m, model.gsd_m, model.length_px) for gsd_m in coarsest_first]
+    if unsuited := [fit for fit in by_resolution if fit.verdict == "unsuited"]:
+        return False, f"in {len(unsuited)} of {len(files)} images, {unsuited[0].reason}"
     lengths = [
-        length * (scale or 1)
-        for file, scale in zip(files, scales, strict=True)
-        if (image := labelled.get(Path(file.path)))
+        length * (known_m[str(path)] / model.gsd_m if model.gsd_m and str(path) in known_m else 1)
+        for path, image in labelled.items()
         for length in _lengths(image)
         if length
     ]
     if lengths:
-        length = float(np.median(lengths))
-        suits = 1 / _SIZE_TOLERANCE <= length / model.length_px <= _SIZE_TOLERANCE
-        reason = f"the model would see these animals {length:.0f} px long, and learned them at {model.length_px:.0f} px"
-        return suits, reason
-    if len(known) == len(files):
-        return True, f"the pixels are {np.median(known):.3g} times the size of the model's, and are resampled to match"
+        by_length = judge_length(float(np.median(lengths)), model.length_px)
+        if by_length.verdict == "unsuited" or len(by_resolution) < len(files):
+            return by_length.verdict == "suits", by_length.reason
+    if len(by_resolution) == len(files):
+        return True, by_resolution[0].reason
     if not model.gsd_m:
         return None, f"the model's resolution is not known; check that animals are about {model.length_px:.0f} px long"
     return None, f"the images' resolution is not known; give --gsd-mm (the model's is {1000 * model.gsd_m:.3g} mm)"

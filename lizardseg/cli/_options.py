@@ -10,7 +10,8 @@ from lizardseg.errors import ConfigError
 
 Bands = Annotated[str | None, typer.Option(metavar="R,G,B", help="The numbers of the colour bands.")]
 Images = Annotated[Path | None, typer.Option(metavar="DIR", help="The images or mosaic, if not beside the labels.")]
-Gsd = Annotated[float | None, typer.Option(metavar="N", help="Millimetres of ground a pixel. Default: georeferencing.")]
+Gsd = Annotated[float | None, typer.Option(metavar="N", help="Millimetres of ground a pixel. Default: the file's own.")]
+AnyScale = Annotated[bool, typer.Option("--any-scale", help="Search imagery that is too coarse for the model.")]
 
 
 def parse_bands(text: str | None) -> list[int] | None:

@@ -1,16 +1,18 @@
 """`lizardseg count`."""
 
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import lizardseg
-from lizardseg.cli._options import Bands, Gsd, parse_bands
+from lizardseg.cli._options import AnyScale, Bands, Gsd, parse_bands
 from lizardseg.cli.report import HabitatField, HabitatFile, Overlays
 from lizardseg.errors import IncompleteError
 
 if TYPE_CHECKING:
+    from lizardseg.survey.count.sites import Site
     from lizardseg.survey.results import Results
 
 
@@ -18,14 +20,19 @@ def command(
     inputs: Annotated[list[Path], typer.Argument(help="Mosaics, photos, VRTs, folders or globs.")],
     model: Annotated[Path, typer.Option(metavar="FOLDER", help="A model made by `lizardseg train`.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="The results folder. A stopped job resumes in it.")],
+    each: Annotated[
+        bool, typer.Option("--each", help="Count each input, or each file and subfolder of one folder, by itself.")
+    ] = False,
     threshold: Annotated[
         float | None, typer.Option(metavar="T", help="The least score that counts. Default: the model's.")
     ] = None,
     gsd_mm: Gsd = None,
+    any_scale: AnyScale = False,
     exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Make 32 passes over every pixel.")] = False,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Start a local Dask cluster.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Join a Dask cluster.")] = None,
     bands: Bands = None,
+    keep_collar: Annotated[bool, typer.Option("--keep-collar", help="Take plain white or black for ground.")] = False,
     area: Annotated[Path | None, typer.Option(metavar="FILE", help="Count only inside these polygons.")] = None,
     habitats: HabitatFile = None,
     habitat_field: HabitatField = None,
@@ -37,23 +44,49 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print summary.json and nothing else.")] = False,
 ) -> None:
     """Find and count the animals in mosaics and photos."""
-    results = lizardseg.count(
-        inputs,
-        model,
-        out,
-        threshold=threshold,
-        gsd_mm=gsd_mm,
-        exhaustive=exhaustive,
-        workers=workers,
-        scheduler=scheduler,
-        bands=parse_bands(bands),
-        area=area,
-        habitats=habitats,
-        habitat_field=habitat_field,
-        overlays=overlays,
-        probability=probability,
-        replace=replace,
-    )
+    options: dict[str, Any] = {
+        "threshold": threshold,
+        "gsd_mm": gsd_mm,
+        "any_scale": any_scale,
+        "exhaustive": exhaustive,
+        "workers": workers,
+        "scheduler": scheduler,
+        "bands": parse_bands(bands),
+        "keep_collar": keep_collar,
+        "area": area,
+        "habitats": habitats,
+        "habitat_field": habitat_field,
+        "overlays": overlays,
+        "probability": probability,
+        "replace": replace,
+    }
+    if each:
+        _show_sites(lizardseg.count_each(inputs, model, out, **options), out, as_json)
+    else:
+        _show_survey(lizardseg.count(inputs, model, out, **options), out, as_json)
+
+
+def _show_sites(sites: list["Site"], out: Path, as_json: bool) -> None:
+    from lizardseg.survey.results import summarise
+
+    if as_json:
+        rows = [{"site": s.name, "error": s.error, "summary": s.results and summarise(s.results)} for s in sites]
+        typer.echo(json.dumps(rows, indent=2))
+    else:
+        for site in sites:
+            typer.echo(f"{site.name}: {_in_brief(site.results) if site.results else f'failed: {site.error}'}")
+        typer.echo(f"Results: {out} (sites.csv, and a folder for each site)")
+    if failed := sum(not site.complete for site in sites):
+        raise IncompleteError(f"incomplete: {failed} of {len(sites)} sites failed in whole or part; see sites.csv")
+
+
+def _in_brief(results: "Results") -> str:
+    density = "" if results.density_per_ha is None else f", {results.density_per_ha:,.1f} per ha"
+    codes = ", ".join(warning.code for warning in results.warnings)
+    return f"{results.count:,} detections{density}" + (f" (warnings: {codes})" if codes else "")
+
+
+def _show_survey(results: "Results", out: Path, as_json: bool) -> None:
     typer.echo((out / "summary.json").read_text(encoding="utf-8").strip() if as_json else _outcome(results))
     if failed := sum(bool(item.error) for item in results.inputs):
         raise IncompleteError(

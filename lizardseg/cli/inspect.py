@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -47,9 +46,8 @@ def _lines(found: "Inspection") -> Iterator[str]:
     if systems := Counter(file.crs for file in found.files if file.crs):
         yield f"CRS: {_listed(systems)}"
     if found.gsd_mm:
-        yield f"Resolution: {found.gsd_mm:,.1f} mm a pixel"
-    elif guesses := [file.camera_gsd_mm for file in found.files if file.camera_gsd_mm]:
-        yield f"Resolution: about {median(guesses):.1f} mm a pixel by the drone's height; pass it as --gsd-mm if right"
+        by_height = all(file.gsd_mm == file.camera_gsd_mm for file in found.files)
+        yield f"Resolution: {found.gsd_mm:,.1f} mm a pixel" + ", by the drone's height above take-off" * by_height
     else:
         yield "Resolution: not known"
     if found.format:

@@ -80,7 +80,6 @@ def detect(
         write_json(
             draft / "summary.json", {"format_version": FORMAT_VERSION, "threshold": searcher.threshold, **summary}
         )
-        (draft / ".lock").touch()  # marks the folder as ours, so that its pictures are never taken for inputs
     for item in items:
         if item["error"]:
             log.warning("Not searched in full: %s", item["error"])

@@ -15,7 +15,11 @@ from lizardseg.imagery.formats import vrt_contents
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".vrt", ".bmp", ".webp", ".jp2"}
 # Overviews, masks and the elevation models that photogrammetry writes beside a mosaic.
 _BY_PRODUCT = re.compile(r"(\.ovr|\.msk|(^|[-_. ])(gsd)?(dsm|dtm|dem))\.tiff?$", re.IGNORECASE)
-_OUR_FILES = {"survey.json", "model.json", ".lock"}
+_UNREADABLE_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".iiq", ".heic", ".mp4", ".mov"}
+# What lizardseg writes is told from a user's file of the same name by these keys, near its start.
+_OUR_FILES = {"survey.json": "classes", "summary.json": "threshold", "model.json": "kind", "sweep.json": "key"}
+_OUR_UNFINISHED_WORK = (".count", ".training")
+_START_BYTES = 4096
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -29,6 +33,16 @@ def is_picture(path: Path) -> bool:
     return is_image(path.name) and not path.name.startswith(".") and not _BY_PRODUCT.search(path.name)
 
 
+def is_ours(folder: Path) -> bool:
+    """Whether a folder holds results, a model or a sweep, whose pictures are no inputs."""
+    for name, key in _OUR_FILES.items():
+        with suppress(OSError), (folder / name).open("rb") as file:
+            start = file.read(_START_BYTES)
+            if b'"format_version"' in start and f'"{key}"'.encode() in start:
+                return True
+    return any(os.path.isdir(folder / name) for name in _OUR_UNFINISHED_WORK)  # noqa: PTH112 (it may be unreadable)
+
+
 def _refuse(error: OSError) -> None:
     raise ImageError(f"{error.filename}: cannot be listed ({error.strerror})")
 
@@ -39,7 +53,7 @@ def walk(top: Path, depth: float = math.inf, on_error: Callable[[OSError], None]
     for parent, folders, names in os.walk(top, onerror=on_error, followlinks=True):
         folder = Path(parent)
         real = folder.resolve()
-        wanted = not seen or (real not in seen and _OUR_FILES.isdisjoint(names))
+        wanted = not seen or (real not in seen and not is_ours(folder))
         if wanted:
             seen.add(real)
             yield from (folder / name for name in sorted(names) if not name.startswith((".", "~$")))
@@ -48,7 +62,7 @@ def walk(top: Path, depth: float = math.inf, on_error: Callable[[OSError], None]
 
 
 def _in_folder(top: Path) -> Iterator[Path]:
-    return filter(is_picture, walk(top, on_error=_refuse))
+    return walk(top, on_error=_refuse)
 
 
 def _matching(pattern: Path) -> Iterator[Path]:
@@ -56,12 +70,28 @@ def _matching(pattern: Path) -> Iterator[Path]:
     named = next((n for n, part in enumerate(pattern.parts) if glob.escape(part) != part), 0)
     for match in map(Path, glob.glob(str(pattern), recursive=True)):  # noqa: PTH207
         reached = [folder for folder in (match, *match.parents) if len(folder.parts) > named and folder.is_dir()]
-        if any(f.name in _SYSTEM_FOLDERS or any((f / name).exists() for name in _OUR_FILES) for f in reached):
+        if any(f.name in _SYSTEM_FOLDERS or is_ours(f) for f in reached):
             continue
         if match.is_dir():
             yield from _in_folder(match)
-        elif is_picture(match):
+        else:
             yield match
+
+
+def files_under(given: Path) -> list[Path]:
+    """The files, images or not, in a folder or reached by a glob."""
+    return sorted(_in_folder(given) if given.is_dir() else _matching(given))
+
+
+def is_unreadable_imagery(path: Path) -> bool:
+    return path.suffix.lower() in _UNREADABLE_SUFFIXES
+
+
+def skipped_imagery(inputs: Iterable[PathLike]) -> list[Path]:
+    """The raw photos and videos that `find_images` passes over, less those with a picture of the same name."""
+    files = [path for given in map(Path, inputs) if not given.is_file() for path in files_under(given)]
+    developed = {path.stem for path in files if is_picture(path)}
+    return [path for path in files if is_unreadable_imagery(path) and path.stem not in developed]
 
 
 def find_images(inputs: Iterable[PathLike]) -> list[Path]:
@@ -72,7 +102,11 @@ def find_images(inputs: Iterable[PathLike]) -> list[Path]:
     """
     found: dict[Path, Path] = {}
     for given in map(Path, inputs):
-        paths = [given] if given.is_file() else sorted(_in_folder(given) if given.is_dir() else _matching(given))
+        paths = [given] if given.is_file() else list(filter(is_picture, files_under(given)))
+        if not paths and (skipped := skipped_imagery([given])):
+            raise ImageError(
+                f"{skipped[0]}: raw photos, HEIC and video cannot be counted; convert them to JPEG or TIFF"
+            )
         if not paths:
             raise ImageError(f"{given}: {'holds no images' if given.is_dir() else 'no such file or folder'}")
         for path in paths:

@@ -15,6 +15,7 @@ import numpy as np
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
 from lizardseg.imagery import collars, formats
+from lizardseg.imagery.camera import photo_gsd_m
 from lizardseg.imagery.chunks import ChunkCache
 from lizardseg.imagery.georef import Georef, on_earth
 from lizardseg.imagery.photos import PLUGINS, Photo, upright, upright_to_stored
@@ -60,7 +61,7 @@ class Raster:
     """Reads windows of one image, upright. One thread at a time: open another for each thread.
 
     `width`, `height`: pixels. `georef`: None when the file does not place itself on Earth.
-    `pixel_size_m`: the true (x, y) size of a pixel, or None. `chunk`: the (width, height) that the file decodes
+    `keep_collar`: take an unmarked collar for ground. `chunk`: the (width, height) that the file decodes
     at a time, which is the whole image for a photo. `bands`: the 1-based numbers of red, green and blue.
     `orientation`: the EXIF value, 1 to 8, that is applied; 1 means as stored. `grid`: like `georef`, but also for a
     site grid, or a world file alone, whose `crs` is empty.
@@ -72,8 +73,8 @@ class Raster:
     Opening reads only headers. A photo is decoded at its first read and held until `close`.
     """
 
-    def __init__(self, path: PathLike, bands: Sequence[int] | None = None) -> None:
-        self.path = Path(path)
+    def __init__(self, path: PathLike, bands: Sequence[int] | None = None, keep_collar: bool = False) -> None:
+        self.path, self._keep_collar = Path(path), keep_collar
         self._driver = formats.identify(self.path)
         self._source = source = open_source(self.path, self._driver, bands)
         self.orientation: int = source.orientation
@@ -107,7 +108,7 @@ class Raster:
     @cached_property
     def collar(self) -> collars.Colour | None:
         """The white or black that is taken for nodata, around a mosaic that marks none. This reads its corners."""
-        if self._source.marks_nodata or not self.grid:
+        if self._keep_collar or self._source.marks_nodata or not self.grid:
             return None
         patches = []
         for corner in collars.corners(self.width, self.height):
@@ -117,12 +118,16 @@ class Raster:
 
     @cached_property
     def pixel_size_m(self) -> tuple[float, float] | None:
-        return self.georef.pixel_size_m(self.width / 2, self.height / 2) if self.georef else None
+        """The (x, y) ground size of a pixel: by the georeferencing, or else by a drone photo's height and lens."""
+        if self.georef:
+            return self.georef.pixel_size_m(self.width / 2, self.height / 2)
+        gsd_m = None if self.grid else photo_gsd_m(self.path)
+        return (gsd_m, gsd_m) if gsd_m else None
 
     def read(self, window: Window | None = None, size: tuple[int, int] | None = None) -> Pixels:
         """A window that lies inside the image (default: all), resampled to `size` (width, height) if that is given.
 
-        Shrinking averages by area, in bounded memory; growing is linear. The arrays are C-contiguous and must not be
+        Shrinking averages by area, in bounded memory; growing is cubic. The arrays are C-contiguous and must not be
         written to. Raises ImageError where the file is damaged.
         """
         rgb, alpha = self.read_patch(window, size, hard=True)
@@ -213,7 +218,8 @@ def _joined(window: Window, parts: Iterable[tuple[Window, Patch | None]]) -> Pat
 
 def _resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     shrunk = (min(size[0], pixels.shape[1]), min(size[1], pixels.shape[0]))
-    for target, method in ((shrunk, cv2.INTER_AREA), (size, cv2.INTER_LINEAR)):
+    # Linear enlargement blurs: at twice the size it costs a model several times as many animals as cubic does.
+    for target, method in ((shrunk, cv2.INTER_AREA), (size, cv2.INTER_CUBIC)):
         if target != pixels.shape[1::-1]:
             pixels = cv2.resize(pixels, target, interpolation=method)
     return pixels

@@ -15,6 +15,7 @@ from lizardseg.models.folder import Detector, Model
 from lizardseg.predict.cascade import Searcher, margin_px
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.nms import suppress_duplicates
+from lizardseg.predict.suitability import can_resample
 
 if TYPE_CHECKING:
     from lizardseg.labels import LabelledImage
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 BLOCK_PIXELS = 32 << 20
 BLOCK_WIDTH_PX = 8192
-MAX_ENLARGEMENT, MAX_REDUCTION = 8, 64
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def working_size(
     if not pixel_size_m or not gsd_m or all(abs(side / gsd_m - 1) < 0.03 for side in pixel_size_m):
         return raster.width, raster.height
     sx, sy = (side / gsd_m for side in pixel_size_m)
-    if max(sx, sy) > MAX_ENLARGEMENT or min(sx, sy) < 1 / MAX_REDUCTION:
+    if not can_resample(pixel_size_m, gsd_m):
         raise ModelError(
             f"{raster.path}: its pixels are {1000 * pixel_size_m[0]:.3g} mm and the model's {1000 * gsd_m:.3g} mm, "
             "too far apart to resample; check --gsd-mm, or train at this resolution"

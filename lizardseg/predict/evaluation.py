@@ -1,5 +1,6 @@
 """Scoring a model against labels, through the same search that counts."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,9 @@ from lizardseg.predict.blocks import join_blocks, make_searcher, plan_searches, 
 from lizardseg.predict.detecting import AP_FLOOR
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.runtime import cores
+from lizardseg.predict.suitability import judge_length, require_suitable
+
+log = logging.getLogger(__name__)
 
 MASK_TILE_PX = 1024
 
@@ -84,18 +88,31 @@ class Case:
         return np.append(totals, ground.area)
 
 
-def score_cases(cases: Sequence[Case], classes: Sequence[str], threshold: float, border: float = 0) -> dict[str, Any]:
-    """Object scores, which ignore classes; pixel scores; and each class's true and found counts."""
-    both, either, pixels = np.sum([case.overlap(threshold, border) for case in cases], axis=0).tolist()
+def score_cases(
+    cases: Sequence[Case], classes: Sequence[str], threshold: float, border: float = 0, outlines: bool = True
+) -> dict[str, Any]:
+    """Object scores, which ignore classes; pixel scores, or None without `outlines`; and each class's counts."""
     true = Counter(note.label for case in cases for note in case.truth.annotations)
     found = Counter(classes[d.label] for case in cases for d in case.found if d.score >= threshold)
     return {
         "threshold": threshold,
         **object_scores(pool([case.tally(border) for case in cases]), threshold),
-        "jaccard": round(both / either, 4) if either else 1.0,
-        "accuracy": round(1 - (either - both) / max(pixels, 1), 6),
+        **(_pixel_scores(cases, threshold, border) if outlines else {"jaccard": None, "accuracy": None}),
         "classes": {name: {"animals": true[name], "detections": found[name]} for name in sorted({*classes, *true})},
     }
+
+
+def _pixel_scores(cases: Sequence[Case], threshold: float, border: float) -> dict[str, float]:
+    both, either, pixels = np.sum([case.overlap(threshold, border) for case in cases], axis=0).tolist()
+    return {
+        "jaccard": round(both / either, 4) if either else 1.0,
+        "accuracy": round(1 - (either - both) / max(pixels, 1), 6),
+    }
+
+
+def outlines_measured(model: Model, cases: Sequence[Case]) -> bool:
+    """Whether both sides have true outlines. The ellipse in a box, or the disc about a point, is only assumed."""
+    return model.outlines and all(note.kind == "outline" for case in cases for note in case.truth.annotations)
 
 
 def score_boxes(cases: Sequence[Case], classes: Sequence[str], border: float = 0) -> dict[str, Any]:
@@ -113,9 +130,11 @@ def evaluate(
     gsd_mm: float | None = None,
     bands: Sequence[int] | None = None,
     exhaustive: bool = False,
+    any_scale: bool = False,
 ) -> dict[str, Any]:
     """Count labelled images and score that: `precision`, `recall`, `f1`, `count_error`, `jaccard`, `accuracy`.
 
+    The last two are None unless the labels are outlines and the model learned some.
     A detector sees each image as in `detect`, and also gets `map30`, `map50`, `map70` and, by class, `ap`.
     `border` leaves a margin of that many pixels unscored. The other options are those of `count`.
     """
@@ -135,11 +154,26 @@ def evaluate(
         with Raster(truth.path, bands) as raster:
             check_size(truth, raster)
             pixel_size_m = (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m
+            if not any_scale:
+                require_suitable(model, truth.path, pixel_size_m)
             length_px = model.length_px * truth.width / working_size(raster, pixel_size_m, model.gsd_m)[0]
             plans.append((truth, length_px, plan_searches(searcher, raster, pixel_size_m)))
     jobs = [(truth.path, search) for truth, _, searches in plans for search in searches]
     with ThreadPoolExecutor(cores()) as threads:
         found = iter(list(tqdm(threads.map(run, jobs), "evaluating", len(jobs), leave=False, disable=None)))
     cases = [Case(truth, join_blocks(model, [next(found) for _ in own]), length) for truth, length, own in plans]
-    scores = score_cases(cases, model.classes, searcher.threshold, border)
+    _warn_of_other_sizes(model, cases)
+    scores = score_cases(cases, model.classes, searcher.threshold, border, outlines_measured(model, cases))
     return scores | score_boxes(cases, model.classes, border) if isinstance(model, Detector) else scores
+
+
+def _warn_of_other_sizes(model: Model, cases: Sequence[Case]) -> None:
+    """Labels can show a difference of scale that no resolution does. The scores are true, and this may be why."""
+    if isinstance(model, Detector):
+        return
+    lengths = []
+    for case in cases:
+        boxes = extents([note for note in case.truth.annotations if note.kind != "point"], 0)
+        lengths += ((boxes[:, 2:] - boxes[:, :2]).max(1) * model.length_px / case.length_px).tolist()
+    if lengths and (fit := judge_length(float(np.median(lengths)), model.length_px)).verdict == "unsuited":
+        log.warning("warning: %s; check --gsd-mm", fit.reason)

@@ -57,6 +57,7 @@ class Input:
     `placement`: how it was put on the ground: by its own georeferencing, as a raw frame, or not at all.
     `preview`, `probability`: a small picture of all of it and any probability map, relative to the results folder.
     `file_bytes`, `file_sample`: the file's size and a digest of it when it was counted, if they were recorded.
+    `taken`: when a frame was taken, by its camera's clock, in ISO 8601.
     """
 
     image: str
@@ -74,6 +75,7 @@ class Input:
     probability: str | None = None
     file_bytes: int | None = None
     file_sample: str = ""
+    taken: str | None = None
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,7 @@ def save_survey(results: Results) -> None:
 def summarise(results: Results) -> dict[str, Any]:
     """The contents of summary.json."""
     by_class, by_image = (Counter(getattr(d, key) for d in results.detections) for key in ("label", "image"))
-    shown = ("image", "width_px", "height_px", "area_ha", "gsd_m", "resampled", "placement")
+    shown = ("image", "width_px", "height_px", "area_ha", "gsd_m", "resampled", "placement", "taken")
     return {
         "format_version": FORMAT_VERSION,
         "warnings": [asdict(warning) for warning in results.warnings],

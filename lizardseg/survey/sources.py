@@ -38,7 +38,7 @@ def source_of(item: Input) -> Source:
 
 def open_input(results: Results, item: Input) -> Raster:
     """Raises ImageError if the file has gone, or is plainly not the one that was counted."""
-    raster = Raster(item.path, bands=results.settings.get("bands"))
+    raster = Raster(item.path, results.settings.get("bands"), results.settings.get("keep_collar", False))
     if (raster.width, raster.height) != (item.width_px, item.height_px) or not source_of(item).is_at(item.path):
         raster.close()
         raise _changed(item)

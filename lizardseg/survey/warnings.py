@@ -5,16 +5,22 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from lizardseg.names import some_of
+from lizardseg.predict.suitability import judge_resolution
 
 if TYPE_CHECKING:
     from lizardseg.survey.results import Input
 
 # In the order that they are said: the gravest first. Scripts rely on these, so one is never renamed or reused.
 Code = Literal[
+    "scale-unsuited",
     "incomplete",
+    "files-skipped",
+    "collar-dropped",
+    "scale-coarse",
     "resolution-unknown",
     "model-resolution-unknown",
     "no-position",
+    "ground-revisited",
     "frames-same-position",
     "frames-unmatched",
 ]
@@ -34,8 +40,8 @@ def gravest_first(warnings: Iterable[SurveyWarning]) -> tuple[SurveyWarning, ...
 
 def input_warnings(inputs: Sequence["Input"], model: Mapping[str, Any]) -> list[SurveyWarning]:
     """The warnings that follow from a count's inputs and its model's description alone."""
-    warnings = []
     searched = [item for item in inputs if not item.searched.is_empty]
+    warnings = _scale_warnings(searched, model)
     if failed := [item.image for item in inputs if item.error]:
         message = (
             f"{len(failed):,} of {len(inputs):,} inputs could not be searched in full ({some_of(failed)}). "
@@ -63,3 +69,35 @@ def input_warnings(inputs: Sequence["Input"], model: Mapping[str, Any]) -> list[
         )
         warnings.append(SurveyWarning("no-position", message))
     return warnings
+
+
+def _scale_warnings(searched: Sequence["Input"], model: Mapping[str, Any]) -> list[SurveyWarning]:
+    if not model.get("gsd_m"):
+        return []
+    coarsest_first = sorted(((item.gsd_m, item.image) for item in searched if item.gsd_m), key=lambda pair: -pair[0])
+    judged = {image: judge_resolution(gsd_m, model["gsd_m"], model["length_px"]) for gsd_m, image in coarsest_first}
+    warnings = []
+    if unsuited := [image for image, fit in judged.items() if fit.verdict == "unsuited"]:
+        message = f"The model does not suit {some_of(unsuited)}: {judged[unsuited[0]].reason}. Do not trust the count."
+        warnings.append(SurveyWarning("scale-unsuited", message))
+    if coarse := [image for image, fit in judged.items() if fit.verdict == "coarse"]:
+        warnings.append(SurveyWarning("scale-coarse", f"In {some_of(coarse)}, {judged[coarse[0]].reason}."))
+    return warnings
+
+
+def collar_warnings(dropped_shares: Mapping[str, float]) -> list[SurveyWarning]:
+    """From the share of each image that was taken for a collar."""
+    if not dropped_shares:
+        return []
+    names = sorted(dropped_shares, key=lambda image: -dropped_shares[image])
+    message = (
+        f"{'Up to ' if names[1:] else ''}{dropped_shares[names[0]]:.0%} of {some_of(names)} is plain white or black, "
+        "and was left out as a mosaic's collar. If it is ground, such as snow or sand, pass --keep-collar."
+    )
+    return [SurveyWarning("collar-dropped", message)]
+
+
+def skipped_warnings(names: Sequence[str]) -> list[SurveyWarning]:
+    """From the names of the files among the inputs that hold imagery of a kind that cannot be read."""
+    message = "Raw photos, HEIC photos and videos are not searched ({}). Convert them to JPEG or TIFF to count them."
+    return [SurveyWarning("files-skipped", message.format(some_of(names)))] if names else []

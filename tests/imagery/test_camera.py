@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lizardseg.imagery.camera import read_pose
+from lizardseg.imagery.camera import photo_gsd_m, read_pose, time_taken
 from tests.flights import FOCAL_PX, save_photo
 
 RGB = np.zeros((600, 800, 3), np.uint8)
@@ -63,3 +63,21 @@ def test_a_damaged_header_never_raises(tmp_path):
         path.write_bytes(damaged.tobytes())
         pose = read_pose(path)
         assert pose is None or (abs(pose.lat) < 90 and abs(pose.lon) <= 180 and (pose.gsd_m or 1) > 0)
+        assert (photo_gsd_m(path) or 1) > 0
+        assert time_taken(path) is None
+
+
+@pytest.mark.parametrize(
+    ("tags", "times"),
+    [
+        ({"lon": 0, "lat": 0}, 1),
+        ({"lens": {0xA405: 24, 0xA002: 4000, 0xA003: 3000}}, 1),
+        ({"lens": {0xA405: 24, 0xA404: 2.0}}, 0.5),
+        ({"GimbalPitchDegree": "-45"}, None),
+        ({"lens": {0xA405: 24, 0xA002: 4000, 0xA003: 2250}}, None),
+        ({"CalibratedOpticalCenterX": "2736", "CalibratedOpticalCenterY": "1824"}, None),
+    ],
+)
+def test_a_resolution_needs_no_position_but_a_whole_photo_taken_from_above(tmp_path, tags, times):
+    expected = times and pytest.approx(times * 30 / FOCAL_PX)
+    assert photo_gsd_m(save_photo(tmp_path / "a.jpg", RGB, **tags)) == expected

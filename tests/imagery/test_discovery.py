@@ -2,11 +2,13 @@ import pytest
 
 from lizardseg.errors import ImageError
 from lizardseg.imagery import find_images
+from lizardseg.imagery.discovery import skipped_imagery
 
 WANTED = ["Día 1/DJI_1.JPG", "Día 1/b.tiff", "a [1].png"]
 OTHERS = [
     ".hidden.jpg", ".cache/a.jpg", "__MACOSX/a.jpg", "notes.txt", "a.png.aux.xml", "b.tif.ovr", "b.tif.msk",
-    "results/survey.json", "results/crops/1.jpg", "model/model.json", "model/a.png", "running/.lock", "running/a.tif",
+    "results/survey.json", "results/crops/1.jpg", "model/model.json", "model/a.png",
+    "running/.count/journal.sqlite", "running/a.tif",
 ]  # fmt: skip
 
 
@@ -14,7 +16,7 @@ OTHERS = [
 def folder(tmp_path):
     for name in WANTED + OTHERS:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
+        (tmp_path / name).write_text('{"format_version": 1, "kind": "counter", "classes": []}')
     return tmp_path
 
 
@@ -52,3 +54,21 @@ def test_elevation_models_beside_a_mosaic_are_passed_over(tmp_path):
         (tmp_path / name).touch()
     assert [path.name for path in find_images([tmp_path])] == ["result.tif", "tandem.tif"]
     assert find_images([tmp_path / "dsm.tif"]) == [tmp_path / "dsm.tif"]
+
+
+@pytest.mark.parametrize("name", ["survey.json", "model.json", "summary.json", ".lock"])
+@pytest.mark.parametrize("text", ["", '{"pilot": "Ana", "kind": "transect", "classes": 2}'])
+def test_a_users_own_file_with_one_of_our_names_hides_nothing(tmp_path, name, text):
+    (tmp_path / "north").mkdir()
+    (tmp_path / "north" / name).write_text(text)
+    (photo := tmp_path / "north/a.jpg").touch()
+    assert find_images([tmp_path]) == find_images([tmp_path / "*"]) == [photo]
+
+
+def test_raw_photos_are_named_unless_they_were_developed(tmp_path):
+    (tmp_path / "b.DNG").touch()
+    with pytest.raises(ImageError, match=r"b\.DNG: raw photos"):
+        find_images([tmp_path])
+    for name in ("a.DNG", "a.JPG"):
+        (tmp_path / name).touch()
+    assert skipped_imagery([tmp_path]) == [tmp_path / "b.DNG"]

@@ -244,7 +244,7 @@ def test_shrinking_averages_and_growing_interpolates(save):
     stripes = save(np.tile(np.array([0, 0, 0, 200], np.uint8), (8, 2)))
     assert (read(stripes, None, (2, 2)).rgb == 50).all()
     ramp = save(np.array([[0, 200]], np.uint8))
-    assert read(ramp, None, (4, 1)).rgb[0, :, 0].tolist() == [0, 50, 150, 200]
+    assert read(ramp, None, (4, 1)).rgb[0, :, 0].tolist() == [0, 45, 155, 221]  # cubic
 
 
 @pytest.mark.parametrize("options", [{}, TILED])

@@ -1,7 +1,6 @@
 """From searched blocks to a survey: each input's animals and ground, with overlaps and the boundary settled."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cv2
@@ -19,38 +18,41 @@ from lizardseg.survey.grouping import grouped
 from lizardseg.survey.overlap.frames import reconcile
 from lizardseg.survey.report.gallery import crop_key
 from lizardseg.survey.results import Candidate, Input, without_length
-from lizardseg.survey.warnings import SurveyWarning
+from lizardseg.survey.warnings import SurveyWarning, collar_warnings
 
 if TYPE_CHECKING:
     from lizardseg.survey.boundary import Boundary
 
 AnimalKey = tuple[str, float, float]
+_LEAST_COLLAR = 0.005  # a smaller share rounds to 0%
 
 
 @dataclass
 class AssembledSurvey:
-    """`outlines` (rings in pixels) and `crops` (JPEGs) are by (image, x_px, y_px)."""
+    """`outlines` (rings in pixels) and `crops` (JPEGs) are by (image, x_px, y_px), and `previews` by file name."""
 
     inputs: list[Input] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)
     outlines: dict[AnimalKey, np.ndarray] = field(default_factory=dict)
     crops: dict[AnimalKey, bytes] = field(default_factory=dict)
+    previews: dict[str, bytes] = field(default_factory=dict)
     warnings: list[SurveyWarning] = field(default_factory=list)
 
 
 def assemble(
-    plans: list[InputPlan], journal: Journal, search: SearchSettings, area: "Boundary | None", folder: Path
+    plans: list[InputPlan], journal: Journal, search: SearchSettings, area: "Boundary | None"
 ) -> AssembledSurvey:
-    """Gather the plans' tasks, which must all be in the journal, and write the previews into `folder`."""
-    survey, features = AssembledSurvey(), {}
-    (folder / "previews").mkdir()
+    """Gather the plans' tasks, which must all be in the journal. The inputs are in the order of the plans."""
+    survey, features, collars = AssembledSurvey(), {}, {}
     for number, plan in enumerate(plans, 1):
         item, blocks = plan.item, [journal.get(task.key) for task in plan.tasks]
         if blocks:
-            item = replace(item, preview=f"previews/preview-{number}.jpg")
-            (folder / str(item.preview)).write_bytes(_preview(item, plan.tasks, blocks))
+            preview = f"previews/preview-{number}.jpg"
+            item, survey.previews[preview] = replace(item, preview=preview), _preview(item, plan.tasks, blocks)
             if blocks[0].features:
                 features[item.image] = {key: np.vstack([b.features[key] for b in blocks]) for key in blocks[0].features}
+            if share := _collar_share(plan, blocks, search):
+                collars[item.image] = share
         shapes = [block.shape for block in blocks if not block.shape.is_empty] or [shapely.Polygon()]
         survey.inputs.append(_with_ground(item, shapely.union_all(shapes).simplify(0) if shapes[1:] else shapes[0]))
         found = join_blocks(search.model, [block.detections for block in blocks])
@@ -62,12 +64,24 @@ def assemble(
             survey.outlines[crop_key(candidate)] = one.outline
             if (one.x, one.y) in crops:
                 survey.crops[crop_key(candidate)] = crops[one.x, one.y]
-    survey.inputs, survey.candidates, survey.warnings = reconcile(survey.inputs, survey.candidates, features)
+    survey.inputs, survey.candidates, survey.warnings = reconcile(
+        survey.inputs, survey.candidates, features, search.bands
+    )
+    survey.warnings += collar_warnings(collars)
     if not search.model.outlines:
         survey.candidates = list(map(without_length, survey.candidates))
     if area:
         survey.inputs, survey.candidates = _cut(survey, area)
     return survey
+
+
+def _collar_share(plan: InputPlan, blocks: list[SearchedBlock], search: SearchSettings) -> float:
+    """The share of an input's searched blocks that was left out for its colour alone."""
+    share = 1 - sum(block.shape.area for block in blocks) / sum(1e6 * plan.megapixels(task) for task in plan.tasks)
+    if share < _LEAST_COLLAR:
+        return 0
+    with search.open(plan.tasks[0].path) as raster:
+        return share if raster.collar else 0
 
 
 def _with_ground(item: Input, shape: shapely.Geometry) -> Input:
@@ -80,7 +94,9 @@ def _candidates(plan: InputPlan, found: list[Detection], search: SearchSettings)
     item = plan.item
     xy = np.round([(one.x, one.y) for one in found], 2)
     lonlats = item.georef.to_ground(xy).round(10).tolist() if item.georef else [(None, None)] * len(found)
-    size_m = plan.pixel_size_m or (item.georef and item.georef.pixel_size_m(item.width_px / 2, item.height_px / 2))
+    size_m = plan.pixel_size_m
+    if item.georef and item.placement == "frame":  # The fit will scale these lengths along with the placement.
+        size_m = item.georef.pixel_size_m(item.width_px / 2, item.height_px / 2)
     candidates = []
     for one, (x, y), (lon, lat) in zip(found, xy.tolist(), lonlats, strict=True):
         x0, y0, x1, y1 = (round(float(side), 2) for side in one.box)

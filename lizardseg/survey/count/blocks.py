@@ -40,7 +40,11 @@ class SearchSettings:
     exhaustive: bool
     bands: tuple[int, ...] | None
     probability: bool
+    keep_collar: bool
     release: str = __version__
+
+    def open(self, path: Path) -> Raster:
+        return Raster(path, self.bands, self.keep_collar)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ def run_task(search: SearchSettings, task: Task) -> SearchedBlock:
     """Raises ImageError if the block cannot be read. Holds none of its pixels afterwards."""
     searcher = load_searcher(search)
     try:
-        raster = _open(task, search.bands)
+        raster = _open(task, search)
         result = search_block(searcher, raster, task.block, search.probability)
     except (ImageError, OSError) as error:
         _close()
@@ -124,11 +128,12 @@ def _searcher(search: SearchSettings) -> "Searcher | BoxSearcher":
     return make_searcher(search.model, search.threshold, search.exhaustive)
 
 
-def _open(task: Task, bands: tuple[int, ...] | None) -> Raster:
+def _open(task: Task, search: SearchSettings) -> Raster:
     """Each thread keeps its input open from block to block, since some files can only be decoded from the start."""
-    if vars(_thread).get("held") != (task.version, bands):
+    wanted = (task.version, search.bands, search.keep_collar)
+    if vars(_thread).get("held") != wanted:
         _close()
-        _thread.raster, _thread.held = Raster(task.path, bands), (task.version, bands)
+        _thread.raster, _thread.held = search.open(task.path), wanted
     return _thread.raster
 
 

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from pathlib import Path
 from typing import Any
@@ -12,23 +13,26 @@ from typing import Any
 from lizardseg.errors import ConfigError, ImageError, check_options
 from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
+from lizardseg.imagery.discovery import skipped_imagery
 from lizardseg.imagery.identity import image_version
 from lizardseg.models.folder import Model, load_model
 from lizardseg.names import printable
 from lizardseg.predict.blocks import check_search
 from lizardseg.survey.boundary import read_boundary
-from lizardseg.survey.count.assembly import assemble
+from lizardseg.survey.count.assembly import AssembledSurvey, assemble
 from lizardseg.survey.count.blocks import SearchSettings
 from lizardseg.survey.count.cluster import check_cluster, run_tasks
 from lizardseg.survey.count.journal import Journal
-from lizardseg.survey.count.planning import InputPlan, plan_inputs
+from lizardseg.survey.count.planning import InputPlan, Planner
 from lizardseg.survey.count.progress import progress
 from lizardseg.survey.count.publishing import check_folder, staged, workspace
+from lizardseg.survey.count.rescaling import scale_corrections
 from lizardseg.survey.geopackage import write_geopackage
+from lizardseg.survey.overlap.frames import check_flights
 from lizardseg.survey.report.habitats import chosen_habitats
 from lizardseg.survey.report.reporting import report
-from lizardseg.survey.results import Effort, Results, file_stems, save_results
-from lizardseg.survey.warnings import gravest_first, input_warnings
+from lizardseg.survey.results import Effort, Input, Results, file_stems, save_results
+from lizardseg.survey.warnings import gravest_first, input_warnings, skipped_warnings
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +48,8 @@ def count(
     workers: int | None = None,
     scheduler: str | None = None,
     bands: Sequence[int] | None = None,
+    any_scale: bool = False,
+    keep_collar: bool = False,
     area: PathLike | None = None,
     habitats: PathLike | None = None,
     habitat_field: str | None = None,
@@ -55,7 +61,8 @@ def count(
 
     The options are those of `lizardseg count`. A second call searches only what is new, changed or unfinished.
     An input that cannot be read does not stop the rest: it has an `error`, and the result is not `complete`.
-    Raises a LizardsegError, and leaves any earlier result as it was, if an option is bad or nothing can be read.
+    Raises a LizardsegError, and leaves any earlier result as it was, if an option is bad, nothing can be read, the
+    model suits none of the inputs, or they show the same ground at different times.
     """
     started, out = time.monotonic(), Path(out)
     check_options(threshold, gsd_mm)
@@ -64,39 +71,65 @@ def count(
     check_search(model, exhaustive, probability)
     model = changed(model, folder=model.folder.resolve())
     threshold = model.threshold if threshold is None else float(threshold)
-    search = SearchSettings(
-        model, model.fingerprint(), threshold, exhaustive, tuple(bands) if bands else None, probability
-    )
-    paths = find_images([inputs] if isinstance(inputs, str | os.PathLike) else inputs)
+    colours = tuple(bands) if bands else None
+    search = SearchSettings(model, model.fingerprint(), threshold, exhaustive, colours, probability, keep_collar)
+    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    paths = find_images(given)
     check_folder(out, paths, replace)
     boundary = None if area is None else read_boundary(area)
     habitat_shapes = chosen_habitats(habitats, habitat_field)
-    plans = plan_inputs(paths, search, gsd_mm / 1000 if gsd_mm else None, boundary)
+    planner = Planner(paths, search, gsd_mm / 1000 if gsd_mm else None, boundary, any_scale)
+    plans = planner.plan({})
     _require_work(plans, area)
+    check_flights([plan.item for plan in plans])
+    skipped = skipped_warnings([printable(path.name) for path in skipped_imagery(given)])
     description = {"name": model.folder.name, **model.describe()}
     settings: dict[str, Any] = {"threshold": threshold, "gsd_mm": gsd_mm, "exhaustive": exhaustive}
-    settings |= {"bands": search.bands and list(search.bands), "probability": probability}
+    settings |= {"bands": colours and list(colours), "probability": probability}
     settings |= {"area": area and printable(str(Path(area).absolute()))}
+    settings |= {"any_scale": any_scale, "keep_collar": keep_collar}
     with workspace(out) as journal:
-        plans, megapixels = _search(plans, search, journal, workers, scheduler)
-        _require_work(plans, area)
+        job = _Job(planner, journal, workers, scheduler, area)
+        plans, survey = job.survey(plans)
+        if not gsd_mm and (corrections := scale_corrections([plan.item for plan in plans], survey.inputs, model)):
+            log.info("Searching %d photos again, at the scale that their overlaps show", len(corrections))
+            plans, survey = job.survey(planner.plan(corrections))
+        warnings = gravest_first([*input_warnings(survey.inputs, description), *survey.warnings, *skipped])
         with staged(out) as stage:
-            if probability:
-                stems = file_stems([plan.item for plan in plans])
-                plans = [_with_map(plan, stem, journal, stage) for plan, stem in zip(plans, stems, strict=True)]
-            survey = assemble(plans, journal, search, boundary, stage)
-            found = (tuple(survey.inputs), tuple(survey.candidates))
-            warnings = gravest_first([*input_warnings(survey.inputs, description), *survey.warnings])
-            results = Results(stage, *found, model.classes, threshold, description, settings, warnings)
+            items = _write_pictures(stage, survey, plans, journal, probability)
+            found = tuple(survey.candidates)
+            results = Results(stage, items, found, model.classes, threshold, description, settings, warnings)
             if boundary and not results.area_ha:
                 _require_work([changed(plan, tasks=()) for plan in plans], area)
             write_geopackage(stage / "detections.gpkg", results, survey.outlines)
             save_results(results)
             report(results, habitats=habitat_shapes, overlays=overlays, crops=survey.crops)
         if results.complete:  # Otherwise an input may only be out of reach, and its blocks still good.
-            journal.keep_only([task.key for plan in plans for task in plan.tasks])
+            journal.keep_only(job.keys)
     _warn(results)
-    return changed(results, folder=out, effort=Effort(megapixels, time.monotonic() - started))
+    return changed(results, folder=out, effort=Effort(job.megapixels, time.monotonic() - started))
+
+
+@dataclass
+class _Job:
+    """Searches into an open journal. `keys` are the blocks that it used, and `megapixels` what it newly searched."""
+
+    planner: Planner
+    journal: Journal
+    workers: int | None
+    scheduler: str | None
+    area_file: PathLike | None
+    keys: set[str] = field(default_factory=set)
+    megapixels: float = 0.0
+
+    def survey(self, plans: list[InputPlan]) -> tuple[list[InputPlan], AssembledSurvey]:
+        """Returns the plans less the tasks that failed, and what the rest found."""
+        search = self.planner.search
+        plans, megapixels = _search(plans, search, self.journal, self.workers, self.scheduler)
+        _require_work(plans, self.area_file)
+        self.keys.update(task.key for plan in plans for task in plan.tasks)
+        self.megapixels += megapixels
+        return plans, assemble(plans, self.journal, search, self.planner.area)
 
 
 def _require_work(plans: list[InputPlan], area: PathLike | None) -> None:
@@ -141,15 +174,25 @@ def _settled(plan: InputPlan, errors: dict[str, str]) -> InputPlan:
     return changed(plan, item=changed(item, error=error), tasks=good) if error else plan
 
 
-def _with_map(plan: InputPlan, stem: str, journal: Journal, folder: Path) -> InputPlan:
+def _write_pictures(
+    folder: Path, survey: AssembledSurvey, plans: list[InputPlan], journal: Journal, probability: bool
+) -> tuple[Input, ...]:
+    """Write the previews and any probability maps. Returns the inputs, which then name their maps."""
+    (folder / "previews").mkdir()
+    for name, jpeg in survey.previews.items():
+        (folder / name).write_bytes(jpeg)
+    if not probability:
+        return tuple(survey.inputs)
     from lizardseg.survey.count.probability import write_probability  # Photos are otherwise counted without GDAL.
 
-    if not plan.tasks:
-        return plan
-    name = f"probability/{stem}-probability.tif"
-    (folder / name).parent.mkdir(exist_ok=True)
-    write_probability(folder / name, plan, journal)
-    return changed(plan, item=changed(plan.item, probability=name))
+    (folder / "probability").mkdir()
+    items = []
+    for item, plan, stem in zip(survey.inputs, plans, file_stems(survey.inputs), strict=True):
+        name = f"probability/{stem}-probability.tif"
+        if plan.tasks:
+            write_probability(folder / name, plan, journal)
+        items.append(changed(item, probability=name if plan.tasks else None))
+    return tuple(items)
 
 
 def _warn(results: Results) -> None:

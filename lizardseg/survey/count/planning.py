@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -11,10 +11,11 @@ import shapely
 
 from lizardseg.errors import ImageError, LizardsegError
 from lizardseg.imagery import Georef, Raster
-from lizardseg.imagery.camera import read_pose
+from lizardseg.imagery.camera import read_pose, time_taken
 from lizardseg.imagery.identity import file_sample, image_version
 from lizardseg.names import absolute, distinct_names
-from lizardseg.predict.blocks import plan_blocks
+from lizardseg.predict.blocks import Block, plan_blocks
+from lizardseg.predict.suitability import require_suitable, side_m
 from lizardseg.survey.count.blocks import SearchSettings, Task
 from lizardseg.survey.overlap.frames import first_placement
 from lizardseg.survey.results import Input
@@ -40,54 +41,69 @@ class InputPlan:
         return source.width * source.height / 1e6
 
 
-def plan_inputs(
-    paths: Sequence[Path], search: SearchSettings, gsd_m: float | None, area: "Boundary | None"
-) -> list[InputPlan]:
-    """Read only headers. An input that cannot be used has an `error` and no tasks."""
-    plans, paths = [], [absolute(path) for path in paths]
-    for path, name in zip(paths, distinct_names(paths), strict=True):
-        item = Input(name, str(path), 0, 0, shapely.Polygon(), None, None, False, "none", None)
-        try:
-            plans.append(_plan(item, search, gsd_m, area, len(paths)))
-        except (LizardsegError, OSError) as error:
-            plans.append(InputPlan(replace(item, error=str(error))))
-    return plans
+@dataclass(frozen=True)
+class Planner:
+    """Plans a survey's `paths` from their headers. `gsd_m` overrides their resolution, and `any_scale` its check."""
 
+    paths: Sequence[Path]
+    search: SearchSettings
+    gsd_m: float | None
+    area: "Boundary | None"
+    any_scale: bool
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
+    def plan(self, corrections: Mapping[str, float]) -> list[InputPlan]:
+        """`corrections` multiply some images' pixel sizes. An input that is of no use has an `error` and no tasks."""
+        plans = []
+        for path, name in zip(map(absolute, self.paths), distinct_names(self.paths), strict=True):
+            item = Input(name, str(path), 0, 0, shapely.Polygon(), None, None, False, "none", None)
+            try:
+                plans.append(self._plan_input(item, corrections.get(name, 1.0)))
+            except (LizardsegError, OSError) as error:
+                plans.append(InputPlan(replace(item, error=str(error))))
+        return plans
 
+    def _plan_input(self, item: Input, correction: float) -> InputPlan:
+        path, model = Path(item.path), self.search.model
+        version = image_version(path)
+        with self.search.open(path) as raster:
+            size = (raster.width, raster.height)
+            pixel_size_m = (self.gsd_m, self.gsd_m) if self.gsd_m else raster.pixel_size_m
+            pixel_size_m = pixel_size_m and (pixel_size_m[0] * correction, pixel_size_m[1] * correction)
+            if not self.any_scale:
+                require_suitable(model, path, pixel_size_m)
+            blocks = plan_blocks(raster, model, pixel_size_m)
+            placement, georef = _place(raster, self.gsd_m)
+        taken = time_taken(path) if placement == "frame" else None
+        item = replace(
+            item,
+            width_px=size[0],
+            height_px=size[1],
+            gsd_m=self.gsd_m or (side_m(pixel_size_m) if pixel_size_m else None),
+            resampled=blocks[0].size != size,
+            placement=placement,
+            georef=georef,
+            file_bytes=path.stat().st_size,
+            file_sample=file_sample(path),
+            taken=taken.isoformat() if taken else None,
+        )
+        if self.area and not georef:
+            raise ImageError(f"{path}: has no position on the ground, so --area cannot be applied to it")
+        # A frame may yet move or turn, so it is cut afterwards.
+        if self.area and georef and placement == "georeferenced":
+            inside = self.area.in_pixels(georef, *size)
+            blocks = [block for block in blocks if (inside & shapely.box(*block.in_source(*size))).area]
+        return InputPlan(item, self._tasks(item, version, blocks), pixel_size_m)
 
-def _plan(item: Input, search: SearchSettings, gsd_m: float | None, area: "Boundary | None", inputs: int) -> InputPlan:
-    path = Path(item.path)
-    version = image_version(path)
-    with Raster(path, search.bands) as raster:
-        size = (raster.width, raster.height)
-        pixel_size_m = (gsd_m, gsd_m) if gsd_m else raster.pixel_size_m
-        blocks = plan_blocks(raster, search.model, pixel_size_m)
-        placement, georef = _place(raster, gsd_m)
-    item = replace(
-        item,
-        width_px=size[0],
-        height_px=size[1],
-        gsd_m=gsd_m or (math.sqrt(math.prod(pixel_size_m)) if pixel_size_m else None),
-        resampled=blocks[0].size != size,
-        placement=placement,
-        georef=georef,
-        file_bytes=path.stat().st_size,
-        file_sample=file_sample(path),
-    )
-    features = placement == "frame"
-    if area and not georef:
-        raise ImageError(f"{path}: has no position on the ground, so --area cannot be applied to it")
-    if area and georef and placement == "georeferenced":  # A frame may yet move or turn, so it is cut afterwards.
-        inside = area.in_pixels(georef, *size)
-        blocks = [block for block in blocks if (inside & shapely.box(*block.in_source(*size))).area]
-    preview_scale = min(max(_PREVIEW_PX / math.sqrt(inputs), _LEAST_PREVIEW_PX) / max(size), 1)
-    crops = max(math.ceil(_CROPS / inputs / max(len(blocks), 1)), 2)
-    keys = (_digest((search, version, block, features)) for block in blocks)
-    tasks = (Task(key, path, version, b, preview_scale, crops, features) for key, b in zip(keys, blocks, strict=True))
-    return InputPlan(item, tuple(tasks), pixel_size_m)
+    def _tasks(self, item: Input, version: str, blocks: list[Block]) -> tuple[Task, ...]:
+        preview_px = max(_PREVIEW_PX / math.sqrt(len(self.paths)), _LEAST_PREVIEW_PX)
+        preview_scale = min(preview_px / max(item.width_px, item.height_px), 1)
+        crops = max(math.ceil(_CROPS / len(self.paths) / max(len(blocks), 1)), 2)
+        features = item.placement == "frame"
+        tasks = []
+        for block in blocks:
+            key = hashlib.sha256(ascii((self.search, version, block, features)).encode()).hexdigest()[:32]
+            tasks.append(Task(key, Path(item.path), version, block, preview_scale, crops, features))
+        return tuple(tasks)
 
 
 def _place(raster: Raster, gsd_m: float | None) -> tuple[Literal["georeferenced", "frame", "none"], Georef | None]:

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from lizardseg.errors import LizardsegError, OutputError, ResultsError, WriteError
+from lizardseg.errors import LizardsegError, OutputError, ResultsError, RevisitError, WriteError
 from lizardseg.files import locked, require_local
 from lizardseg.labels.decisions import FILE_NAME as DECISIONS
 from lizardseg.survey.count.journal import Journal, open_journal
@@ -66,8 +66,8 @@ def workspace(folder: Path) -> Iterator[Journal]:
             with open_journal(folder / WORK / "journal.sqlite") as journal:
                 try:
                     yield journal
-                except LizardsegError:
-                    empty = new and not journal.done()
+                except LizardsegError as error:
+                    empty = new and (isinstance(error, RevisitError) or not journal.done())
                     raise
     except OSError as error:
         raise WriteError(f"{folder}: cannot be written ({error}); once it can, the same command resumes") from None

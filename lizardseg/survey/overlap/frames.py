@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import cv2
@@ -10,7 +12,7 @@ import numpy as np
 import pyproj
 import shapely
 
-from lizardseg.imagery.camera import Pose
+from lizardseg.imagery.camera import MAX_TILT_DEG, Pose, tilt_deg
 from lizardseg.imagery.georef import LONLAT, Georef
 from lizardseg.names import some_of
 from lizardseg.survey.grouping import grouped
@@ -19,9 +21,10 @@ from lizardseg.survey.warnings import Code, SurveyWarning
 
 FEATURE_SIDE_PX = 800
 FEATURES = 1000
-MAX_TILT_DEG = 20
 _CELL_PX = 16
+_LONGEST_PAUSE = timedelta(hours=3)  # within one flight, for fresh batteries or a passing shower
 _DOUBTS: dict[Code, str] = {
+    "ground-revisited": "share a margin with pictures from another time; each part of it is counted in only one",
     "frames-unmatched": "match no neighbour and are placed by their tags, to within metres",
     "frames-same-position": "record another frame's position but show other ground, and are counted one by one",
 }
@@ -40,13 +43,13 @@ def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | N
     """
     if pose is None or not (gsd_m := gsd_m or pose.gsd_m):
         return None
-    tilt_deg = 0.0 if pose.pitch_deg is None else pose.pitch_deg + 90
+    tilt = tilt_deg(pose.pitch_deg)
     focal_px = pose.focal_px or max(width, height)
-    if abs(tilt_deg) > MAX_TILT_DEG:
+    if abs(tilt) > MAX_TILT_DEG:
         return None
     # A ray's axes are the picture's right, its top, and the line of sight; after the turns, east, north and down.
     to_ray = np.array([[1, 0, -width / 2], [0, -1, height / 2], [0, 0, focal_px]])
-    to_ground = _turn(pose.yaw_deg or 0, 0, 1) @ _turn(tilt_deg, 1, 2) @ _turn(pose.roll_deg, 0, 1) @ to_ray
+    to_ground = _turn(pose.yaw_deg or 0, 0, 1) @ _turn(tilt, 1, 2) @ _turn(pose.roll_deg, 0, 1) @ to_ray
     if (to_ground[2] @ [[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]]).min() < focal_px / 4:
         return None  # A corner looks towards the horizon.
     geod, height_m = pyproj.Geod(ellps="WGS84"), gsd_m * focal_px
@@ -64,6 +67,24 @@ def gsd_by_height_m(inputs: Sequence[Input]) -> float | None:
         if item.georef
     ]
     return float(np.median(sizes)) if sizes else None
+
+
+def flight_numbers(inputs: Sequence[Input]) -> dict[str, int]:
+    """For each frame with a time, the number of its flight: a run of photos with no long pause in it."""
+    timed = sorted((datetime.fromisoformat(item.taken), item.image) for item in inputs if item.taken)
+    numbers, flight = {}, 0
+    for index, (taken, image) in enumerate(timed):
+        if index and taken - timed[index - 1][0] > _LONGEST_PAUSE:
+            flight += 1
+        numbers[image] = flight
+    return numbers
+
+
+def check_flights(inputs: Sequence[Input]) -> None:
+    """Before any search, raise RevisitError if the frames' tags already show the same ground at different times."""
+    if any(flight_numbers(inputs).values()):
+        frames = [item for item in inputs if item.taken]
+        reconcile([replace(item, searched=shapely.box(0, 0, item.width_px, item.height_px)) for item in frames], [], {})
 
 
 def _turn(degrees: float, first_axis: int, second_axis: int) -> np.ndarray:
@@ -98,12 +119,16 @@ def describe(rgb: np.ndarray, part: tuple[float, ...] = (0, 0, 1, 1)) -> dict[st
 
 
 def reconcile(
-    inputs: list[Input], candidates: list[Candidate], features: dict[str, dict[str, np.ndarray]]
+    inputs: list[Input],
+    candidates: list[Candidate],
+    features: dict[str, dict[str, np.ndarray]],
+    bands: Sequence[int] | None = None,
 ) -> Reconciled:
     """Refine the frames' placements, give each piece of ground to one input, and keep one view of each animal.
 
     `features`: what `describe` gave, by `Input.image`. Both lists are in the order of `inputs`. Inputs with no place
     on the ground, and those with no other nearby, pass through with their candidates.
+    Raises RevisitError if they show the same ground at different times.
     """
     sites = _sites([item for item in inputs if item.placement != "none" and item.searched.area > 0])
     if not sites:
@@ -112,23 +137,23 @@ def reconcile(
 
     found = grouped(candidates, "image")
     by_name = {item.image: item for item in inputs}
-    doubts: dict[str, Code] = {}
+    doubts: list[tuple[str, Code]] = []
     for site in sites:
-        items, animals, site_doubts = reconcile_site(site, found, features)
-        doubts |= site_doubts
+        items, animals, site_doubts = reconcile_site(site, found, features, bands)
+        doubts += site_doubts
         for item in items:
             by_name[item.image], found[item.image] = item, []
         for one in animals:
             found[one.image].append(one)
     kept = [one for item in inputs for one in found[item.image]]
-    return Reconciled(list(by_name.values()), kept, _warnings(doubts, inputs))
+    return Reconciled(list(by_name.values()), kept, _warnings(doubts, len(inputs)))
 
 
-def _warnings(doubts: dict[str, Code], inputs: list[Input]) -> list[SurveyWarning]:
-    frames, warnings = sum(item.placement == "frame" for item in inputs), []
+def _warnings(doubts: list[tuple[str, Code]], inputs: int) -> list[SurveyWarning]:
+    warnings = []
     for code, what in _DOUBTS.items():
-        if names := [image for image, doubt in doubts.items() if doubt == code]:
-            warnings.append(SurveyWarning(code, f"{len(names):,} of {frames:,} frames ({some_of(names)}) {what}."))
+        if names := [image for image, doubt in doubts if doubt == code]:
+            warnings.append(SurveyWarning(code, f"{len(names):,} of {inputs:,} pictures ({some_of(names)}) {what}."))
     return warnings
 
 

@@ -1,5 +1,6 @@
 """Reconciling the pictures of one site, on a local map in metres."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple, cast
@@ -13,6 +14,7 @@ from lizardseg.imagery.georef import Georef
 from lizardseg.survey.overlap.bundle_adjustment import align
 from lizardseg.survey.overlap.deduplication import Views, group_views
 from lizardseg.survey.overlap.matching import Features, as_xy, link_frames
+from lizardseg.survey.overlap.revisits import Animal, settle_revisits
 from lizardseg.survey.overlap.shares import divide
 from lizardseg.survey.results import Candidate, Input
 from lizardseg.survey.warnings import Code
@@ -46,12 +48,15 @@ class _Refined(NamedTuple):
 
 
 def reconcile_site(
-    inputs: list[Input], found: dict[str, list[Candidate]], features: dict[str, dict[str, np.ndarray]]
-) -> tuple[list[Input], list[Candidate], dict[str, Code]]:
+    inputs: list[Input],
+    found: dict[str, list[Candidate]],
+    features: dict[str, dict[str, np.ndarray]],
+    bands: Sequence[int] | None,
+) -> tuple[list[Input], list[Candidate], list[tuple[str, Code]]]:
     """`frames.reconcile` for placed inputs that lie together, with their candidates by image.
 
     Frames whose position proves false are left out of the result. The last value is what is doubtful about
-    the placement of any frame, by image.
+    any input, with its name.
     """
     lon, lat = _georef(inputs[0]).to_ground(np.zeros(2))[0]
     crs = f"+proj=tmerc +lon_0={lon:.4f} +lat_0={lat:.4f} +datum=WGS84 +units=m +type=crs"
@@ -62,8 +67,8 @@ def reconcile_site(
     if not refined:
         return [], [], doubts
     footprints = np.array([_footprint(each.item, crs) for each in refined])
-    shares = zip(refined, footprints, divide(footprints), strict=True)
-    shared = [_with_share(each.item, footprint, share, crs) for each, footprint, share in shares]
+    items, shares = [each.item for each in refined], divide(footprints)
+    shared = list(map(_with_share, items, footprints, shares, repeat(crs)))
 
     seen: list[_Sighting] = []
     for item, each in zip(shared, refined, strict=True):
@@ -71,7 +76,15 @@ def reconcile_site(
         owned, lonlat = shapely.intersects_xy(item.searched, *xy_px.T), _georef(item).to_ground(xy_px)
         seen += map(_Sighting, found[item.image], owned.tolist(), lonlat.tolist(), repeat(each.scale))
     groups = group_views([each.views for each in refined], footprints)
-    return shared, [_best([seen[row] for row in group]) for group in groups], doubts
+    places = shapely.points(as_xy(np.concatenate([each.views.places for each in refined])))
+    animals = [
+        Animal(places[group[0]], sorted((seen[row].view for row in group), key=lambda view: -view.score))
+        for group in groups
+    ]
+    left_out, revisited = settle_revisits(items, footprints, shares, animals, bands)
+    doubts += [(image, "ground-revisited") for image in revisited]
+    kept = [_best([seen[row] for row in group]) for number, group in enumerate(groups) if number not in left_out]
+    return shared, kept, doubts
 
 
 class _Sighting(NamedTuple):
@@ -102,9 +115,9 @@ def _views(item: Input, candidates: list[Candidate], crs: str) -> Views:
 
 def _refine(
     frames: list[Input], found: dict[str, list[Candidate]], features: dict[str, dict[str, np.ndarray]], crs: str
-) -> tuple[list[_Refined], dict[str, Code]]:
+) -> tuple[list[_Refined], list[tuple[str, Code]]]:
     if not frames:
-        return [], {}
+        return [], []
     grids = np.array([_on_map(item, _GRID, crs) for item in frames])
     middles = grids[:, len(_GRID) // 2]
     described = []
@@ -118,10 +131,10 @@ def _refine(
     # From one spot there is no parallax, so a detailed picture that matches nothing there shows other ground.
     _, spot, sharers = np.unique(middles.round(2), return_inverse=True, return_counts=True)
     elsewhere = lone & (sharers[spot] > 1) & [len(each.offsets) >= _DETAILED for each in described]
-    doubts: dict[str, Code] = {
-        frames[index].image: "frames-same-position" if elsewhere[index] else "frames-unmatched"
+    doubts: list[tuple[str, Code]] = [
+        (frames[index].image, "frames-same-position" if elsewhere[index] else "frames-unmatched")
         for index in np.flatnonzero(lone)
-    }
+    ]
 
     refined = []
     for index in np.flatnonzero(~elsewhere).tolist():

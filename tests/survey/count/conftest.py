@@ -4,6 +4,7 @@ import pytest
 
 from lizardseg.predict import blocks
 from lizardseg.survey.count import cluster
+from tests.flights import FOCAL_PX
 from tests.standin import make_model
 
 
@@ -32,3 +33,9 @@ def own_logger(monkeypatch):
     """Undo what a command does to the package's logger."""
     for name in ("handlers", "propagate", "level"):
         monkeypatch.setattr(logging.getLogger("lizardseg"), name, getattr(logging.getLogger("lizardseg"), name))
+
+
+@pytest.fixture(scope="session")
+def frame_model(tmp_path_factory):
+    """For the generated flights' usual height of 30 m."""
+    return make_model(tmp_path_factory.mktemp("models") / "frames", gsd_m=30 / FOCAL_PX).folder

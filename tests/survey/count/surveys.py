@@ -2,11 +2,13 @@
 
 import csv
 import os
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import rasterio
 
+from tests import flights
 from tests.standin import scene
 
 UTM, EAST, NORTH, GSD_M = "EPSG:32633", 500_000.0, 4_000_000.0, 0.002
@@ -43,3 +45,18 @@ def contents(folder):
     """The bytes of each file that a user sees."""
     paths = (path for path in folder.rglob("*") if path.is_file())
     return {name: path.read_bytes() for path in paths if (name := path.relative_to(folder).as_posix())[0] != "."}
+
+
+def flight(folder, shots, places_m, taken=None, recorded_height_m=None):
+    """Photos of discs that are 20 px across from a height of 30 m."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lens = {0xA405: 24} | ({0x9003: taken} if taken else {})
+    for number, shot in enumerate(shots):
+        discs = shot.to_pixels(np.array(places_m, float))
+        rgb = scene(0, 0, discs, onto=shot.render(_texture()), radius=10 * 30 / shot.height_m)
+        tags = {"RelativeAltitude": recorded_height_m or shot.height_m, "lens": lens}
+        flights.save_photo(folder / f"{number}.jpg", rgb, *flights.lonlat(shot.east_m, shot.north_m), **tags)
+    return folder
+
+
+_texture = cache(flights.ground_texture)

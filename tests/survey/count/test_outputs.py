@@ -174,7 +174,8 @@ def test_overlapping_mosaics_count_shared_ground_once(tmp_path, model):
     assert results.area_ha == pytest.approx(SIDE**2 * PIXEL_HA, rel=1e-3)
 
 
-def test_raw_frames_are_placed_and_not_resampled(tmp_path, model, searched):
+def test_raw_frames_are_placed_and_measured(tmp_path, frame_model, searched):
+    model = frame_model
     texture, places_m = flights.ground_texture(), np.array([(-3.0, 4), (5, 2), (0, -15)])
     (tmp_path / "in").mkdir()
     for number, shot in enumerate([flights.Shot(0, -5), flights.Shot(1, 8, 20)]):
@@ -183,14 +184,14 @@ def test_raw_frames_are_placed_and_not_resampled(tmp_path, model, searched):
         flights.save_photo(tmp_path / f"in/{number}.jpg", rgb, *position, GimbalYawDegree=shot.yaw_deg + 15 * number)
     results = lizardseg.count(tmp_path / "in", model, tmp_path / "out")
     assert results.count == 3
-    assert {(item.placement, item.resampled, item.gsd_m) for item in results.inputs} == {("frame", False, None)}
+    assert {(item.placement, item.resampled) for item in results.inputs} == {("frame", False)}
     assert [one.length_m for one in results.detections] == pytest.approx([20 * 30 / flights.FOCAL_PX] * 3, rel=0.2)
     assert layer(tmp_path / "out", "detections")[0] == "EPSG:4326"
     assert lizardseg.count(tmp_path / "in", model, tmp_path / "out").candidates == results.candidates
     assert len(searched) == 2
 
 
-def test_frames_of_several_blocks_are_matched_despite_a_wrong_yaw(tmp_path, model, searched, monkeypatch):
+def test_frames_of_several_blocks_are_matched_despite_a_wrong_yaw(tmp_path, frame_model, searched, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_PIXELS", 1 << 16)
     texture, places_m = flights.ground_texture(), np.array([(-3.0, 4), (5, 2), (-7, 0)])
     (tmp_path / "in").mkdir()
@@ -198,7 +199,7 @@ def test_frames_of_several_blocks_are_matched_despite_a_wrong_yaw(tmp_path, mode
         rgb = scene(0, 0, shot.to_pixels(places_m), onto=shot.render(texture))
         position = flights.lonlat(shot.east_m, shot.north_m)
         flights.save_photo(tmp_path / f"in/{number}.jpg", rgb, *position, GimbalYawDegree=shot.yaw_deg + 180 * number)
-    assert lizardseg.count(tmp_path / "in", model, tmp_path / "out").count == 3
+    assert lizardseg.count(tmp_path / "in", frame_model, tmp_path / "out").count == 3
     assert len(searched) > 2
 
 

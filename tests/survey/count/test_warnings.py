@@ -6,6 +6,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+import pytest
+
 import lizardseg
 from lizardseg.imagery import write_picture
 from lizardseg.models.folder import save_model
@@ -47,3 +50,20 @@ def test_a_model_that_learned_no_outlines_gives_no_lengths(tmp_path, model):
     assert (results.count, results.lengths_measured, results.warnings) == (18, False, ())
     assert {(row["length_px"], row["length_m"]) for row in rows(out)} == {("", "")}
     assert as_format_1(out).candidates == results.candidates
+
+
+def test_snow_that_is_taken_for_a_collar_is_named_and_can_be_kept(tmp_path, model):
+    rgb = np.full((400, 400, 3), 255, np.uint8)
+    rgb[150:250, 150:250] = scene(100, 100, [(50, 50)])
+    dropped = lizardseg.count(path := mosaic(tmp_path / "snow.tif", rgb), model, tmp_path / "out")
+    (warning,) = dropped.warnings
+    assert warning.code == "collar-dropped"
+    assert "94% of snow.tif" in warning.message and "--keep-collar" in warning.message
+    kept = lizardseg.count(path, model, tmp_path / "out", keep_collar=True)
+    assert (kept.count, kept.warnings, kept.area_ha) == (1, (), pytest.approx(16 * dropped.area_ha, rel=0.01))
+
+
+def test_imagery_that_cannot_be_read_is_named(tmp_path, model):
+    mosaic(tmp_path / "in/site.tif", scene(64, 64, [])).with_name("DJI_7.DNG").touch()
+    (warning,) = lizardseg.count(tmp_path / "in", model, tmp_path / "out").warnings
+    assert warning.code == "files-skipped" and "DJI_7.DNG" in warning.message

@@ -161,7 +161,7 @@ def test_frames_without_features_are_placed_by_their_tags_and_their_strip(tmp_pa
     inputs, kept, (warning,) = reconcile(inputs, found, features)
     assert len(kept) == pytest.approx(truth, rel=0.05)
     assert sum(item.area_ha for item in inputs) == pytest.approx(true_area_ha(STRIPS), rel=0.05)
-    assert warning.code == "frames-unmatched" and f"{len(blank)} of 12 frames" in warning.message
+    assert warning.code == "frames-unmatched" and f"{len(blank)} of 12 pictures" in warning.message
 
 
 def test_frames_taken_while_hovering_count_as_one(tmp_path):
@@ -181,7 +181,7 @@ def test_different_pictures_with_one_position_are_counted_one_by_one(tmp_path):
     found = [candidate(item.image, 400, 300) for item in inputs]
     same, kept, (warning,) = reconcile(inputs, found, features)
     assert (same, kept, warning.code) == (inputs, found, "frames-same-position")
-    assert "2 of 2 frames" in warning.message
+    assert "2 of 2 pictures" in warning.message
 
 
 def test_a_position_that_stopped_updating_gives_way_to_the_matches(tmp_path):

@@ -1,0 +1,35 @@
+"""Correcting a photo's resolution by the frames' fit: a drone records its height above take-off, not the ground."""
+
+import math
+from collections.abc import Sequence
+from typing import cast
+
+from lizardseg.imagery import Georef
+from lizardseg.models.folder import Model
+from lizardseg.predict.suitability import side_m
+from lizardseg.survey.results import Input
+
+# Training zooms its samples by more than this, so a smaller error is not worth a second search.
+_TOLERATED_ERROR = 1.15
+# Corrections come in steps, so that adding a frame to a flight does not change every other frame's blocks.
+_STEP = 1.04
+
+
+def scale_corrections(planned: Sequence[Input], fitted: Sequence[Input], model: Model) -> dict[str, float]:
+    """For each frame whose recorded height proved wrong, its true pixel size over the one that was assumed."""
+    if not model.gsd_m:
+        return {}
+    log_errors = {
+        before.image: math.log(_pixel_size_m(after) / _pixel_size_m(before))
+        for before, after in zip(planned, fitted, strict=True)
+        if before.placement == "frame"
+    }
+    return {
+        image: _STEP ** round(error / math.log(_STEP))
+        for image, error in log_errors.items()
+        if abs(error) > math.log(_TOLERATED_ERROR)
+    }
+
+
+def _pixel_size_m(frame: Input) -> float:
+    return side_m(cast(Georef, frame.georef).pixel_size_m(frame.width_px / 2, frame.height_px / 2))
