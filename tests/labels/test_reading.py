@@ -17,7 +17,7 @@ from tests.labels.label_writers import picture, save, write
 def test_only_a_folder_with_nothing_like_labels_has_no_labels(tmp_path):
     picture(tmp_path / "a.png")
     save(tmp_path / "README.txt", "Flown at noon.")
-    save(tmp_path / "results/survey.json", {})
+    save(tmp_path / "results/survey.json", {"format_version": 1, "classes": []})
     save(tmp_path / "results/detections.csv", "image,x,y\na.png,3,4\n")
     with pytest.raises(NoLabelsError):
         read_labels(tmp_path)
