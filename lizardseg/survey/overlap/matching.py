@@ -1,6 +1,7 @@
 """Which frames show the same ground, and at which points. Places are complex numbers: east + i·north, in metres."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import cv2
@@ -38,6 +39,17 @@ class Link(NamedTuple):
 
 def as_xy(places: np.ndarray) -> np.ndarray:
     return np.column_stack([places.real, places.imag])
+
+
+def frame_pairs(links: list[Link]) -> np.ndarray:
+    return np.array([(link.first, link.second) for link in links], int).reshape(-1, 2)
+
+
+def stack_ties(links: list[Link], most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """All ties as (N, 2) frames and (N, 2) offsets, with up to `most` from each link."""
+    ties = [link.ties[:: math.ceil(len(link.ties) / most) if most else 1] for link in links]
+    frames = np.repeat(frame_pairs(links), [len(part) for part in ties], axis=0)
+    return frames, np.vstack([np.empty((0, 2), complex), *ties])
 
 
 def neighbours(centres: np.ndarray) -> list[tuple[int, int]]:

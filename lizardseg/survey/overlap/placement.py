@@ -14,6 +14,7 @@ from lizardseg.imagery.georef import Georef
 from lizardseg.survey.overlap.bundle_adjustment import align
 from lizardseg.survey.overlap.deduplication import Views, group_views
 from lizardseg.survey.overlap.matching import Features, as_xy, link_frames
+from lizardseg.survey.overlap.relief import Relief
 from lizardseg.survey.overlap.revisits import Animal, settle_revisits
 from lizardseg.survey.overlap.shares import divide
 from lizardseg.survey.results import Candidate, Input
@@ -126,8 +127,10 @@ def _refine(
         offsets = _on_map(item, own["points"], crs) - middle
         described.append(Features(middle, abs(grid[-1] - grid[0]) / 2, offsets, own["descriptors"]))
     cameras = np.unique([sorted((item.width_px, item.height_px)) for item in frames], axis=0, return_inverse=True)[1]
-    alignment, relief = align(described, link_frames(described), cameras, np.angle(grids[:, 1] - grids[:, 0]))
-    lone = (np.bincount(alignment.blocks)[alignment.blocks] == 1) & (len(frames) > 1)
+    headings_rad = np.angle(grids[:, 1] - grids[:, 0])
+    alignment, links = align(described, link_frames(described), cameras, headings_rad)
+    relief = Relief(alignment, links)
+    lone = (alignment.block_sizes == 1) & (len(frames) > 1)
     # From one spot there is no parallax, so a detailed picture that matches nothing there shows other ground.
     _, spot, sharers = np.unique(middles.round(2), return_inverse=True, return_counts=True)
     elsewhere = lone & (sharers[spot] > 1) & [len(each.offsets) >= _DETAILED for each in described]
@@ -139,8 +142,7 @@ def _refine(
     refined = []
     for index in np.flatnonzero(~elsewhere).tolist():
         item, grid, middle = frames[index], grids[index], middles[index]
-        centre, twist, _ = alignment.poses[index]
-        scale = float(np.exp(twist.real))
+        centre, scale = alignment.centres[index], float(np.exp(alignment.twists[index].real))
         radius_m = alignment.radii_m[index] * scale
         # OpenCV fits in single precision, so it gets offsets from the centre.
         arms = as_xy(alignment.place(index, grid - middle) - centre)
