@@ -14,7 +14,8 @@ from lizardseg.imagery.formats import vrt_contents
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".vrt", ".bmp", ".webp", ".jp2"}
 # Overviews, masks and the elevation models that photogrammetry writes beside a mosaic.
-_BY_PRODUCT = re.compile(r"(\.ovr|\.msk|(^|[-_. ])(gsd)?(dsm|dtm|dem))\.tiff?$", re.IGNORECASE)
+_ELEVATION = re.compile(r"(^|[-_. ])(gsd)?(dsm|dtm|dem)\.tiff?$", re.IGNORECASE)
+_BY_PRODUCT = re.compile(rf"\.(ovr|msk)\.tiff?$|{_ELEVATION.pattern}", re.IGNORECASE)
 _UNREADABLE_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".iiq", ".heic", ".mp4", ".mov"}
 # What lizardseg writes is told from a user's file of the same name by these keys, near its start.
 _OUR_FILES = {"survey.json": "classes", "summary.json": "threshold", "model.json": "kind", "sweep.json": "key"}
@@ -78,20 +79,25 @@ def _matching(pattern: Path) -> Iterator[Path]:
             yield match
 
 
-def files_under(given: Path) -> list[Path]:
+def _files_under(given: Path) -> list[Path]:
     """The files, images or not, in a folder or reached by a glob."""
     return sorted(_in_folder(given) if given.is_dir() else _matching(given))
 
 
-def is_unreadable_imagery(path: Path) -> bool:
-    return path.suffix.lower() in _UNREADABLE_SUFFIXES
+def _files_reached(inputs: Iterable[PathLike]) -> list[Path]:
+    return [path for given in map(Path, inputs) if not given.is_file() for path in _files_under(given)]
 
 
 def skipped_imagery(inputs: Iterable[PathLike]) -> list[Path]:
     """The raw photos and videos that `find_images` passes over, less those with a picture of the same name."""
-    files = [path for given in map(Path, inputs) if not given.is_file() for path in files_under(given)]
+    files = _files_reached(inputs)
     developed = {path.stem for path in files if is_picture(path)}
-    return [path for path in files if is_unreadable_imagery(path) and path.stem not in developed]
+    return [path for path in files if path.suffix.lower() in _UNREADABLE_SUFFIXES and path.stem not in developed]
+
+
+def skipped_elevation_models(inputs: Iterable[PathLike]) -> list[Path]:
+    """The TIFFs that `find_images` passes over for their names."""
+    return [path for path in _files_reached(inputs) if _ELEVATION.search(path.name)]
 
 
 def find_images(inputs: Iterable[PathLike]) -> list[Path]:
@@ -102,7 +108,7 @@ def find_images(inputs: Iterable[PathLike]) -> list[Path]:
     """
     found: dict[Path, Path] = {}
     for given in map(Path, inputs):
-        paths = [given] if given.is_file() else list(filter(is_picture, files_under(given)))
+        paths = [given] if given.is_file() else list(filter(is_picture, _files_under(given)))
         if not paths and (skipped := skipped_imagery([given])):
             raise ImageError(
                 f"{skipped[0]}: raw photos, HEIC and video cannot be counted; convert them to JPEG or TIFF"

@@ -2,7 +2,7 @@ import pytest
 
 from lizardseg.errors import ImageError
 from lizardseg.imagery import find_images
-from lizardseg.imagery.discovery import skipped_imagery
+from lizardseg.imagery.discovery import skipped_elevation_models, skipped_imagery
 
 WANTED = ["Día 1/DJI_1.JPG", "Día 1/b.tiff", "a [1].png"]
 OTHERS = [
@@ -53,6 +53,7 @@ def test_elevation_models_beside_a_mosaic_are_passed_over(tmp_path):
     for name in ("result.tif", "tandem.tif", "dsm.tif", "gsddsm.tif", "site_DTM.tiff"):
         (tmp_path / name).touch()
     assert [path.name for path in find_images([tmp_path])] == ["result.tif", "tandem.tif"]
+    assert len(skipped_elevation_models([tmp_path])) == 3
     assert find_images([tmp_path / "dsm.tif"]) == [tmp_path / "dsm.tif"]
 
 

@@ -13,10 +13,10 @@ from typing import Any
 from lizardseg.errors import ConfigError, ImageError, check_options
 from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
-from lizardseg.imagery.discovery import skipped_imagery
+from lizardseg.imagery.discovery import skipped_elevation_models, skipped_imagery
 from lizardseg.imagery.identity import image_version
 from lizardseg.models.folder import Model, load_model
-from lizardseg.names import printable
+from lizardseg.names import printable, some_of
 from lizardseg.predict.blocks import check_search
 from lizardseg.survey.boundary import read_boundary
 from lizardseg.survey.count.assembly import AssembledSurvey, assemble
@@ -83,6 +83,8 @@ def count(
     _require_work(plans, area)
     check_flights([plan.item for plan in plans])
     skipped = skipped_warnings([printable(path.name) for path in skipped_imagery(given)])
+    if elevation := [printable(path.name) for path in skipped_elevation_models(given) if path not in paths]:
+        log.info("Left out as an elevation model: %s. To count such a file, name it as an input", some_of(elevation))
     description = {"name": model.folder.name, **model.describe()}
     settings: dict[str, Any] = {"threshold": threshold, "gsd_mm": gsd_mm, "exhaustive": exhaustive}
     settings |= {"bands": colours and list(colours), "probability": probability}
