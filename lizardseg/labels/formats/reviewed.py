@@ -10,7 +10,7 @@ from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Window
 from lizardseg.labels.annotations import Annotation, LabelledImage, Labels
-from lizardseg.labels.decisions import Decision, Decisions, PlotSearch, Source
+from lizardseg.labels.decisions import Decision, Decisions, PlotSearch, Source, standing
 
 
 def read_reviewed(folder: PathLike) -> Labels:
@@ -20,7 +20,7 @@ def read_reviewed(folder: PathLike) -> Labels:
     Raises LabelError if nothing was decided or an image has gone.
     """
     by_source: dict[Source, list[Decision | PlotSearch]] = defaultdict(list)
-    for entry in Decisions(folder).read():
+    for entry in standing(Decisions(folder).read()):
         by_source[entry.source].append(entry)
     if not by_source:
         raise LabelError(f"{folder}: holds no decisions yet; make some with `lizardseg review`")

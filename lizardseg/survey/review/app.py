@@ -28,10 +28,10 @@ def _state(ledger: Ledger) -> dict[str, Any]:
     estimate = estimate_from(ledger)
     return {
         "classes": ledger.results.classes,
-        "detections": int(ledger.found.counted.sum()),
+        "detections": ledger.results.count,
         "estimate": estimate and asdict(estimate),
         "progress": {
-            "candidates": [len(ledger.marks), len(ledger.found) + len(ledger.leftovers)],
+            "candidates": [len(ledger.marks), len(ledger.found) + len(ledger.leftovers) + len(ledger.latecomers)],
             "plots": [len(ledger.searches), len(ledger.plots)],
         },
         "undo": {"candidates": bool(ledger.latest(in_plots=False)), "plots": bool(ledger.latest(in_plots=True))},
@@ -49,7 +49,7 @@ def _apply(ledger: Ledger, action: str, sent: dict[str, Any]) -> None:
         ledger.take_back(ledger.latest(sent.get("mode") == "plots") or abort(409, "There is nothing to undo."))
         return
     if [sent.get("id")] != (ledger.next_candidates if action == "decide" else ledger.next_plots)(1):
-        abort(409, "This page was out of date, so that was not saved. Is the review open in another tab?")
+        abort(409, "This page was out of date. Is the review open in another tab?")
     if action == "decide" and sent.get("verdict") in get_args(Verdict):
         ledger.decide(sent["verdict"], label)
     elif action == "click" and label and all(isinstance(sent.get(axis), int | float) for axis in "xy"):

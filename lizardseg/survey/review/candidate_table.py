@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from lizardseg.labels.decisions import Box, Spot
-from lizardseg.survey.results import Results
+from lizardseg.survey.results import Candidate, Results
 from lizardseg.survey.review import sampling
 from lizardseg.survey.review.plots import body_length_px
 
@@ -21,21 +21,27 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(b"".join(raw)).hexdigest()[:16]
 
 
+def spot_of(found: Candidate) -> Spot:
+    box = (found.xmin_px, found.ymin_px, found.xmax_px, found.ymax_px)
+    return Spot._make((*map(float, (found.x_px, found.y_px, *box, found.score)), found.label))
+
+
 class CandidateTable:
     """Inputs and candidates are referred to by number. `other_classes`: those of an earlier model.
 
-    Per candidate: `inputs`, `xy`, `scores`, `counted`, `predicted` (into `classes`), `strata`.
+    Per candidate: `candidates`, `inputs`, `xy`, `scores`, `predicted` (into `classes`), `strata`.
     Per input: `members`, `lengths_px`. Per stratum: `in_stratum`, and its digest in `draws`. `count` digests them all.
     """
 
     def __init__(self, results: Results, other_classes: Sequence[str] = ()) -> None:
         self._results, found = results, results.candidates
-        named = {item.image: number for number, item in enumerate(results.inputs)}
+        self.candidates = found
+        self.numbers = named = {item.image: number for number, item in enumerate(results.inputs)}
         self.classes = list(dict.fromkeys([*results.classes, *(c.label for c in found), *other_classes]))
         self.lengths_px = [body_length_px(results, item) for item in results.inputs]
         self.inputs = np.array([named[c.image] for c in found], int)
-        table = np.array([(c.x_px, c.y_px, c.score, c.counted, c.lon, c.lat) for c in found], float).reshape(-1, 6)
-        self.xy, self.scores, self.counted, self._lonlat = table[:, :2], table[:, 2], table[:, 3] > 0, table[:, 4:]
+        table = np.array([(c.x_px, c.y_px, c.score, c.lon, c.lat) for c in found], float).reshape(-1, 5)
+        self.xy, self.scores, self._lonlat = table[:, :2], table[:, 2], table[:, 3:]
         self.predicted = np.array([self.classes.index(c.label) for c in found], int)
         self.strata = sampling.strata(self.scores, self.predicted)
         # Workers may list the same candidates in another order.
@@ -51,9 +57,7 @@ class CandidateTable:
         return len(self.xy)
 
     def spot(self, index: int) -> Spot:
-        found = self._results.candidates[index]
-        box = (found.xmin_px, found.ymin_px, found.xmax_px, found.ymax_px)
-        return Spot._make((*map(float, (found.x_px, found.y_px, *box, found.score)), found.label))
+        return spot_of(self.candidates[index])
 
     def spot_at(self, number: int, x: float, y: float, label: str) -> Spot:
         """An animal of typical length at a point of an input."""
@@ -78,17 +82,22 @@ class CandidateTable:
         return [(i, self.spot_at(number, x, y, self.classes[self.predicted[i]])) for i, (x, y) in places]
 
     def pair(self, number: int, spots: list[Spot], own: np.ndarray) -> dict[int, int]:
-        """Spots to the candidates `own` of an input, one to one, closest first, within half a body length."""
-        reach = np.array([max(self.lengths_px[number], spot.length) / 2 for spot in spots])
-        places = np.array([spot.xy for spot in spots]).reshape(-1, 2)
-        left, right = shapely.STRtree(shapely.points(self.xy[own])).query(shapely.points(places), "dwithin", reach)
-        pairs: dict[int, int] = {}
-        taken = set()
-        for at in np.argsort(np.hypot(*(places[left] - self.xy[own[right]]).T), kind="stable"):
-            if left[at] not in pairs and right[at] not in taken:
-                pairs[int(left[at])] = int(own[right[at]])
-                taken.add(right[at])
-        return pairs
+        """Spots, by their place in the list, to the candidates `own` of an input."""
+        return {at: int(own[other]) for at, other in pair_spots(spots, self.xy[own], self.lengths_px[number]).items()}
+
+
+def pair_spots(spots: Sequence[Spot], others: np.ndarray, length_px: float) -> dict[int, int]:
+    """Spots to the points `others`, by their indices: one to one, closest first, within half a body length."""
+    reach = np.array([max(length_px, spot.length) / 2 for spot in spots])
+    places, others = np.reshape([spot.xy for spot in spots], (-1, 2)), others.reshape(-1, 2)
+    left, right = shapely.STRtree(shapely.points(others)).query(shapely.points(places), "dwithin", reach)
+    pairs: dict[int, int] = {}
+    taken = set()
+    for at in np.argsort(np.hypot(*(places[left] - others[right]).T), kind="stable"):
+        if left[at] not in pairs and right[at] not in taken:
+            pairs[int(left[at])] = int(right[at])
+            taken.add(right[at])
+    return pairs
 
 
 def _groups(keys: np.ndarray, order: np.ndarray, size: int) -> list[np.ndarray]:

@@ -94,13 +94,19 @@ def reviewed_animals(results: Results) -> list[Candidate]:
 
 def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
     """`reviewed_animals`, each with what the review said: confirmed, unsure, unchecked, or added by a click."""
-    kept, animals = (ledger.verdicts == CONFIRMED) | (ledger.found.counted & (ledger.verdicts != REJECTED)), []
-    for i in np.flatnonzero(kept).tolist():
-        found = ledger.results.candidates[i]
-        found = (
-            replace(found, label=ledger.found.classes[ledger.labels[i]], counted=True) if i in ledger.marks else found
-        )
-        animals.append((found, VERDICTS[ledger.verdicts[i]] or "unchecked"))
+    animals = []
+    for index, (found, verdict) in enumerate(zip(ledger.frame.now, ledger.verdicts.tolist(), strict=True)):
+        if verdict == CONFIRMED or (found.counted and verdict != REJECTED):
+            if index in ledger.marks:
+                found = replace(found, label=ledger.found.classes[ledger.labels[index]], counted=True)
+            animals.append((found, VERDICTS[verdict] or "unchecked"))
+    # In a searched plot, a latecomer that is an animal has been clicked.
+    unchecked = {
+        (ledger.results.inputs[number].image, *spot.xy)
+        for number, spot in ledger.latecomers
+        if spot.score >= ledger.results.threshold and ledger.plots.at(number, *spot.xy) not in ledger.searches
+    }
+    animals += [(c, "unchecked") for c in ledger.frame.latecomers if (c.image, c.x_px, c.y_px) in unchecked]
     return animals + [
         (_as_candidate(ledger, mark), "added" if mark.origin == "click" else "confirmed")
         for mark in ledger.extras

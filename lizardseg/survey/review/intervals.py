@@ -14,7 +14,10 @@ from scipy import special
 from lizardseg.survey.review.sampling import LEAST_SAMPLE, inclusion_chances
 
 TAIL = 0.025
-WHOLE_GROUPS = 0.8  # From 0 (animals are missed one by one) to 1 (by whole groups). Set by simulation.
+# These three were set by simulation: see experiments/interval_coverage.py.
+WHOLE_GROUPS = 0.8  # From 0 (animals are missed one by one) to 1 (by whole groups).
+MERGED_CROWDS = 6  # How many times patchier the animals may be than the finds of a model that merges crowds.
+UNSEEN_COLONY = 18  # Over the root of the sample's size: by how many times a colony may exceed the largest seen.
 CANDIDATES_PER_PLOT = 10  # Assumed: two seconds to judge a candidate, twenty to search a plot.
 CANDIDATES_BEFORE_PLOTS = 20  # After so many, the lack of an upper limit matters more.
 _LEAST_DEGREES_OF_FREEDOM = 3  # With fewer, Student's t would swamp everything else.
@@ -70,11 +73,16 @@ def _most_hits(left: np.ndarray, drawn: np.ndarray, hits: np.ndarray) -> Cumulan
 
 
 def unseen_misses(
-    rates: np.ndarray, drawn: np.ndarray, sure: np.ndarray, possible: np.ndarray, found_per_plot: float
+    rates: np.ndarray,
+    drawn: np.ndarray,
+    sure: np.ndarray,
+    possible: np.ndarray,
+    found_per_plot: float,
+    likely: np.ndarray | None = None,
 ) -> Unseen | None:
     """From all plots' `rates`, the indices of those `drawn` and the misses in each. None if nothing bounds them.
 
-    `found_per_plot`: the animals among the candidates.
+    `found_per_plot`: the animals among the candidates. `likely`: the best guess for each plot, if more than `sure`.
     """
     if len(drawn) == len(rates):
         return Unseen()
@@ -84,22 +92,40 @@ def unseen_misses(
     stands_for = 1 / chances[drawn] - 1  # The unsearched plots that each searched one stands for.
     mean, variance = _unsearched_total(possible, stands_for)
 
-    # A small sample seldom lands on a colony, so it understates how patchy the misses are. The model's finds, which
-    # `rates` records, show the groups that animals are in. A model may miss a few of each group, or whole groups: the
-    # upper limit assumes something between the two, and its extra observation is such a group.
+    # A small sample seldom lands on a colony, so it understates how patchy the misses are. The model's finds show the
+    # groups that animals are in. A model may miss a few of each group, or whole groups: the upper limit assumes
+    # something between the two.
     missed_per_plot = mean / (len(rates) - len(drawn))
     animals_per_plot = missed_per_plot + found_per_plot
-    patchiness = np.var(rates**2)
-    group_size = 1 + patchiness * missed_per_plot ** (1 - WHOLE_GROUPS) * animals_per_plot**WHOLE_GROUPS
+    group_size = 1 + _patchiness(rates) * missed_per_plot ** (1 - WHOLE_GROUPS) * animals_per_plot**WHOLE_GROUPS
     variance = max(variance, group_size * (stands_for * (stands_for + 1)) @ possible)
-    group_in_rarest_plot = group_size * (1 / chances.min() - 1)
-    fullest_plot_again = (stands_for * possible).max()
-    extra = max(group_in_rarest_plot, fullest_plot_again)
 
-    guess = float(stands_for @ (sure + possible)) / 2
+    # The extra observation is such a group, or the fullest plot again. Where the model finds few of the animals, only
+    # the sample tells of colonies, and the next may be larger than any in it.
+    missed_share = missed_per_plot / animals_per_plot if mean else 0.0
+    larger_by = UNSEEN_COLONY * missed_share * math.sqrt(_clumping(possible) / len(drawn))
+    group_in_rarest_plot = group_size * (1 / chances.min() - 1)
+    extra = max(group_in_rarest_plot, (stands_for * possible).max() * (1 + larger_by))
+
+    guess = float(stands_for @ (sure if likely is None else likely))
     low = _gamma(*_unsearched_total(sure, stands_for))
     high = _gamma(mean + extra, variance + extra * (extra + group_size))
     return Unseen(guess, low, high)
+
+
+def _patchiness(rates: np.ndarray) -> float:
+    """The squared coefficient of variation of the animals' density, as the plots' rates record the model's finds.
+
+    A model that takes a crowd for a few animals flattens it, so slight patchiness may stand for much more.
+    """
+    shown = float(np.var(rates**2))
+    return max(shown, MERGED_CROWDS * min(shown, 1))
+
+
+def _clumping(counts: np.ndarray) -> float:
+    """The share of the counts' variance that is beyond chance: 0 for scattered animals, near 1 for colonies."""
+    variance = counts.var(ddof=1) if len(counts) > 1 else 0.0
+    return max(0.0, 1 - counts.mean() / variance) if variance else 0.0
 
 
 def _unsearched_total(counts: np.ndarray, stands_for: np.ndarray) -> tuple[float, float]:

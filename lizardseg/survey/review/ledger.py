@@ -4,8 +4,8 @@ A decision is part of a random sample only under the draw that brought it up. Wh
 draw from, the decision still stands for its own place, and the rest is sampled afresh.
 """
 
-import logging
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 import numpy as np
 import shapely
 
-from lizardseg.labels.decisions import FILE_NAME, Box, Decision, Decisions, PlotSearch, Spot, Verdict
+from lizardseg.labels.decisions import Box, Decision, Decisions, Origin, PlotSearch, Spot, Verdict, standing
+from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Results
 from lizardseg.survey.review import sampling
-from lizardseg.survey.review.candidate_table import CandidateTable, digest
+from lizardseg.survey.review.candidate_table import CandidateTable, digest, pair_spots, spot_of
 from lizardseg.survey.review.plots import Plots
+from lizardseg.survey.review.sampling_frame import grounds, sampling_frame
 from lizardseg.survey.sources import locate, source_of
-
-log = logging.getLogger(__name__)
 
 VERDICTS = ("", "confirmed", "rejected", "unsure")
 OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
@@ -34,23 +34,26 @@ class Ledger:
     """One thread at a time. Inputs, candidates and plots are referred to by number.
 
     Per candidate: `verdicts` (OPEN, ...), `labels` (into `found.classes`, corrected), `drawn` (in the sample).
-    `extras`: marks that are on no candidate. `searches`: by plot. `leftovers`: (input, spot) that searched plots left
-    to the candidates' review, but which this count does not have; they are asked first.
+    `extras`: marks that are on no candidate. `searches`: by plot. `unused`: how many records are on other images.
+
+    Two kinds of undecided (input, spot) are outside the sampling frame. `leftovers` were left to the candidates' review
+    by searched plots, but are no longer candidates; they are asked first. `latecomers` came with a lower threshold;
+    they are asked last, surest first. Until then plots measure them, like any animal that is no candidate.
     """
 
     def __init__(self, results: Results) -> None:
         self.results, self.store = results, Decisions(results.folder)
-        stored, found = self.store.read(), CandidateTable(results)
+        stored = self.store.read()
+        self.frame = sampling_frame(results, self.store, stored)
+        found = self.frame.table
         self.numbers = locate(results.inputs, stored, found.count if len(found) else None)
         self.entries = [entry for entry in stored if entry.source in self.numbers]
-        if lost := len(stored) - len(self.entries):
-            name = f"{results.folder.resolve().name}/{FILE_NAME}"  # During a count, the folder is a hidden stand-in.
-            log.warning("%s: %d decisions are on images that changed or are not in this count", name, lost)
-        marks = [entry for entry in self.entries if isinstance(entry, Decision)]
+        self.unused = len(stored) - len(self.entries)
+        marks = [entry for entry in standing(self.entries) if isinstance(entry, Decision)]
         searches = [entry for entry in self.entries if isinstance(entry, PlotSearch)]
 
         if other_classes := [mark.spot.label for mark in marks if mark.spot.label not in found.classes]:
-            found = CandidateTable(results, other_classes)
+            found = CandidateTable(replace(results, candidates=found.candidates), other_classes)
         self.found = found
         self.verdicts, self.labels = np.zeros(len(found), int), found.predicted.copy()
         self.drawn = np.zeros(len(found), bool)
@@ -60,16 +63,15 @@ class Ledger:
         self._find_drawn()
 
         self.plots = Plots(results, {self.numbers[search.source]: search.grid for search in searches})
-        grounds = [
-            (item.image, round(item.searched.area), item.searched.is_empty or item.searched.bounds)
-            for item in results.inputs
-        ]
         # A new model may have been trained on the searched plots, and would miss less there than anywhere else.
-        self.plot_draw = digest(found.model, grounds, self.plots.grids, len(self.plots))
+        self.plot_draw = digest(found.model, grounds(results), self.plots.grids, len(self.plots))
         self.rates = self._plot_rates()
         self.searches: dict[int, PlotSearch] = {}
         self._lay_searches(searches)
         self.leftovers = self._leftovers()
+        self.latecomers = self._latecomers()
+        answered = [(self.numbers[m.source], m.spot) for m in self.extras if m.origin in ("leftover", "latecomer")]
+        self._outside_frame = [*self.leftovers, *self.latecomers, *answered]
 
     def _plot_rates(self) -> np.ndarray:
         """Those under which the draw of plots began, or else new ones, rounded as they will be stored."""
@@ -130,9 +132,32 @@ class Ledger:
             in_plot = [spot for spot in search.pending if shapely.intersects_xy(ground, *spot.xy)]
             undecided = [spot for spot in in_plot if (number, spot.xy) not in decided]
             present = self.found.within(number, search.window, _PAIRING_MARGIN_LENGTHS)
-            paired = self.found.pair(number, undecided, present)
+            # In a crowd, the nearest candidate may by now stand for a neighbour, decided beside this very spot.
+            free = [i for i in present if i not in self.marks or self.marks[i].count != search.count]
+            paired = self.found.pair(number, undecided, np.array(free, int))
             leftovers += [(number, spot) for at, spot in enumerate(undecided) if at not in paired]
         return leftovers
+
+    def _latecomers(self) -> list[tuple[int, Spot]]:
+        """Those that have been neither decided nor put among the leftovers."""
+        taken = defaultdict(list)
+        for number, spot in self.leftovers:
+            taken[number].append(spot.xy)
+        for mark in self.extras:
+            if mark.origin != "click":
+                taken[self.numbers[mark.source]].append(mark.spot.xy)
+        latecomers = []
+        for image, candidates in grouped(self.frame.latecomers, "image").items():
+            number, spots = self.found.numbers[image], list(map(spot_of, candidates))
+            paired = pair_spots(spots, np.array(taken[number]), self.found.lengths_px[number])
+            latecomers += [(number, spot) for at, spot in enumerate(spots) if at not in paired]
+        return sorted(latecomers, key=lambda latecomer: -latecomer[1].score)
+
+    def click_on(self, number: int, spot: Spot) -> Decision | None:
+        """The click, if any, that marks the same animal as an undecided latecomer."""
+        clicks = [mark for mark in self.extras if mark.origin == "click" and self.numbers[mark.source] == number]
+        paired = pair_spots([spot], np.array([click.spot.xy for click in clicks]), self.found.lengths_px[number])
+        return clicks[paired[0]] if paired and (number, spot) in self.latecomers else None
 
     def drawn_plots(self) -> list[int]:
         """The searched plots that are a random sample of the ground that was unsearched before them."""
@@ -153,19 +178,18 @@ class Ledger:
     def _plot_order(self) -> np.ndarray:
         return sampling.plot_order(self.rates, np.random.default_rng(int(self.plot_draw, 16)))
 
-    @cached_property
-    def _asked_first(self) -> list[tuple[int, Spot]]:
-        return [*self.leftovers, *((self.numbers[m.source], m.spot) for m in self.extras if m.origin == "leftover")]
-
     def candidate(self, index: int) -> tuple[int, Spot]:
-        """The input number and spot of something to decide. Leftovers are numbered on from the last candidate."""
+        """The input number and spot of something to decide. Those outside the frame are numbered on from its last."""
         if index >= len(self.found):
-            return self._asked_first[index - len(self.found)]
+            return self._outside_frame[index - len(self.found)]
         return int(self.found.inputs[index]), self.found.spot(index)
 
     def next_candidates(self, many: int) -> list[int]:
-        first = [len(self.found) + self._asked_first.index(leftover) for leftover in self.leftovers[:many]]
-        return [*first, *self._order[self.verdicts[self._order] == OPEN][: many - len(first)].tolist()]
+        def numbered(spots: list[tuple[int, Spot]]) -> list[int]:
+            return [len(self.found) + self._outside_frame.index(spot) for spot in spots[:many]]
+
+        in_frame = self._order[self.verdicts[self._order] == OPEN][:many].tolist()
+        return [*numbered(self.leftovers), *in_frame, *numbered(self.latecomers)][:many]
 
     def next_plots(self, many: int) -> list[int]:
         ahead = self._plot_order[: len(self.searches) + many].tolist()
@@ -175,8 +199,15 @@ class Ledger:
         near = self.found.within(number, box, _PENDING_MARGIN_LENGTHS)
         return tuple(self.found.spot(i) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
 
+    def fix_frame(self) -> None:
+        """From now on, a recount at another threshold leaves the review with these candidates."""
+        if not self.frame.fixed:
+            self.frame.fix(self.store)
+            self.frame = replace(self.frame, fixed=True)
+
     def _add(self, number: int, kind: type[_Record], **fields: Any) -> _Record:
-        """Store an entry about an input."""
+        """Store an entry about an input. If that fails, nothing has changed."""
+        self.fix_frame()
         entry = self.store.add(kind(source=source_of(self.results.inputs[number]), count=self.found.count, **fields))
         self.entries.append(entry)
         self.numbers[entry.source] = number
@@ -186,22 +217,27 @@ class Ledger:
         """Decide the next candidate, optionally correcting its class. Skipping one would bias the sample."""
         index = self.next_candidates(1)[0]
         number, spot = self.candidate(index)
-        leftover = index >= len(self.found)
+        origin: Origin = "candidate" if index < len(self.found) else "leftover" if self.leftovers else "latecomer"
+        click = self.click_on(number, spot) if origin == "latecomer" and verdict == "confirmed" else None
         mark = self._add(
             number,
             Decision,
-            draw="" if leftover else self.found.draws[self.found.strata[index]],
+            draw=self.found.draws[self.found.strata[index]] if origin == "candidate" else "",
             pending=self._pending(number, spot.surround(), but=index),
             spot=spot._replace(label=label or spot.label),
             verdict=verdict,
-            origin="leftover" if leftover else "candidate",
+            origin=origin,
+            replaces=click and click.id,
         )
-        if leftover:
-            self.extras.append(mark)
-            del self.leftovers[0]
-        else:
+        if origin == "candidate":
             self._set(index, mark)
             self.drawn[index] = True
+        else:
+            self.extras = [*(extra for extra in self.extras if extra is not click), mark]
+            del self._waiting(origin)[0]
+
+    def _waiting(self, origin: Origin) -> list[tuple[int, Spot]]:
+        return self.leftovers if origin == "leftover" else self.latecomers
 
     def click(self, x: float, y: float, label: str) -> None:
         """Add a missed animal to the next plot."""
@@ -214,7 +250,8 @@ class Ledger:
         """Record that the next plot has been searched."""
         plot = self.next_plots(1)[0]
         number, window = self.plots.place(plot)
-        self.store.fix_design(self.plot_draw, self.rates.astype(_STORED_RATE).tobytes())
+        if not self.drawn_plots():
+            self.store.fix_design(self.plot_draw, self.rates.astype(_STORED_RATE).tobytes())
         self.searches[plot] = self._add(
             number,
             PlotSearch,
@@ -230,7 +267,11 @@ class Ledger:
 
     def latest(self, in_plots: bool) -> Decision | PlotSearch | None:
         """What an undo would take back: the newest entry of one mode, if it was made on this count."""
-        mine = (e for e in reversed(self.entries) if (isinstance(e, PlotSearch) or e.origin == "click") == in_plots)
+        mine = (
+            e
+            for e in reversed(standing(self.entries))
+            if (isinstance(e, PlotSearch) or e.origin == "click") == in_plots
+        )
         entry = next(mine, None)
         return entry if entry and entry.count == self.found.count else None
 
@@ -240,10 +281,12 @@ class Ledger:
         if isinstance(entry, PlotSearch):
             self.searches = {plot: search for plot, search in self.searches.items() if search is not entry}
         elif entry in self.extras:
-            if entry.origin == "leftover":
-                place = (self.numbers[entry.source], entry.spot.xy)
-                self.leftovers.insert(0, next(item for item in self._asked_first if (item[0], item[1].xy) == place))
             self.extras.remove(entry)
+            self.extras += [e for e in self.entries if isinstance(e, Decision) and e.id == entry.replaces]
+            if entry.origin != "click":
+                place = (self.numbers[entry.source], entry.spot.xy)
+                asked = next((number, spot) for number, spot in self._outside_frame if (number, spot.xy) == place)
+                self._waiting(entry.origin).insert(0, asked)
         else:
             index = next(index for index, mark in self.marks.items() if mark is entry)
             del self.marks[index]

@@ -13,10 +13,13 @@ _SMOOTHED_VARIANCE = 2 / 3
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 50, 1e-9
 
 
+def bands(scores: np.ndarray | float) -> np.ndarray:
+    return np.clip(scores * SCORE_BANDS, 0, SCORE_BANDS - 1).astype(int)
+
+
 def strata(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """A stratum number for each candidate. The threshold plays no part, so that changing it keeps the sample."""
-    bands = np.clip(scores * SCORE_BANDS, 0, SCORE_BANDS - 1).astype(int)
-    return classes * SCORE_BANDS + bands
+    """A stratum number for each candidate."""
+    return classes * SCORE_BANDS + bands(scores)
 
 
 def turns(size: int, rng: np.random.Generator) -> np.ndarray:

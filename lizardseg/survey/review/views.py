@@ -64,7 +64,9 @@ def candidate_view(ledger: Ledger, index: int) -> dict[str, Any]:
     item, window = candidate_window(ledger, index)
     near = ledger.found.within(number, spot.box, 0.5)
     rivals = near[(ledger.found.scores[near] > spot.score) & (ledger.verdicts[near] != REJECTED)]
-    known = [m.spot.xy for m in ledger.extras if m.verdict == "confirmed" and ledger.numbers[m.source] == number]
+    own_click = ledger.click_on(number, spot)
+    animals = [mark for mark in ledger.extras if mark.verdict == "confirmed" and mark is not own_click]
+    known = [mark.spot.xy for mark in animals if ledger.numbers[mark.source] == number]
     return {
         "id": index,
         "image": item.image,

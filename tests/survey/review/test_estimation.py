@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import shapely
 
+from lizardseg.cli._main import main
 from lizardseg.errors import ConfigError, ResultsError
+from lizardseg.labels.formats.reviewed import read_reviewed
 from lizardseg.survey.review.estimation import estimate, estimate_from, reviewed_animals
 from lizardseg.survey.review.ledger import Ledger
 from lizardseg.survey.review.plots import Plots
-from lizardseg.survey.review.views import plot_view
+from lizardseg.survey.review.views import candidate_view, plot_view
 from tests.survey.review_surveys import check, count, image, search, utm
 
 FOUND = [(100, 100, 0.9), (700, 100, 0.8), (300, 500, 0.7), (900, 600, 0.45), (500, 300, 0.3)]
@@ -94,11 +96,66 @@ def test_a_partial_review_holds_the_truth_and_resumes_where_it_stopped(tmp_path,
     assert shuffled.next_plots(3) == ledger.next_plots(3)
 
 
-def test_a_higher_threshold_keeps_the_sample_of_plots_and_asks_about_what_it_dropped(tmp_path):
+def at_threshold(tmp_path, inputs, found, threshold):
+    """As a search does, it keeps near misses down to 0.4 of the threshold, and their scores vary a little with it."""
+    kept = [(x + threshold, y, score * (1 - threshold / 50)) for x, y, score in found if score >= 0.4 * threshold]
+    return count(tmp_path, inputs, kept, threshold=threshold)
+
+
+@pytest.mark.parametrize("decided", [0, 3, 30])
+@pytest.mark.parametrize("threshold", [0.1, 0.6, 0.95])
+def test_the_estimate_does_not_move_when_only_the_threshold_does(tmp_path, large, threshold, decided):
+    inputs, found, animals = large
+    results = at_threshold(tmp_path, inputs, found, 0.5)
+    check(results, animals, decided)
+    search(results, animals, 5)
+    before = estimate(results)
+    recount = at_threshold(tmp_path, inputs, found, threshold)
+    assert len(recount.candidates) != len(results.candidates)
+    assert estimate(recount) == before
+
+
+def test_after_a_recount_the_unchecked_animals_are_the_present_detections(tmp_path, large):
+    inputs, found, _ = large
+    check(at_threshold(tmp_path, inputs, found, 0.5), [], 1)
+    for threshold in (0.1, 0.9):
+        recount = at_threshold(tmp_path, inputs, found, threshold)
+        assert set(reviewed_animals(recount)) <= set(recount.detections)
+        assert len(reviewed_animals(recount)) >= recount.count - 1
+
+
+def test_what_a_lower_threshold_brings_is_asked_last_and_counts_once(tmp_path):
+    results = count(tmp_path, [image(tmp_path)], FOUND)
+    search(results, ANIMALS)
+    results = count(tmp_path, [image(tmp_path)], [(50, 700, 0.1), (1102, 701, 0.15), *FOUND], threshold=0.1)
+    ledger = check(results, ANIMALS, len(FOUND))
+    assert [ledger.candidate(i)[1].xy for i in ledger.next_candidates(9)] == [(1102, 701), (50, 700)]
+    assert candidate_view(ledger, ledger.next_candidates(1)[0])["rivals"] == []
+    ledger.decide("confirmed")
+    for e in (estimate_from(ledger), estimate(results)):
+        assert (*figures(e), e.missed) == (4, 4, 4, 0)
+    assert len(reviewed_animals(results)) == len(read_reviewed(results.folder).images[0].annotations) == 4
+    ledger.take_back(ledger.latest(in_plots=False))
+    assert estimate_from(ledger) == estimate(results)
+    assert (*figures(estimate(results)), estimate(results).missed) == (4, 4, 4, 1)
+
+
+def test_a_review_with_no_stored_frame_takes_dropped_candidates_for_what_their_like_proved(tmp_path, large):
+    inputs, found, animals = large
+    results = at_threshold(tmp_path, inputs, found, 0.5)
+    check(results, animals, 100)
+    ledger = search(results, animals, 30)
+    with closing(sqlite3.connect(ledger.store.path)) as db, db:
+        db.execute("DELETE FROM designs WHERE draw != ?", (ledger.plot_draw,))
+    before, recount = estimate(results), at_threshold(tmp_path, inputs, found, 0.95)
+    assert len(Ledger(recount).leftovers) > 20
+    assert estimate(recount).animals == pytest.approx(before.animals, rel=0.03)
+
+
+def test_what_another_model_dropped_from_searched_plots_is_asked_first(tmp_path):
     search(count(tmp_path, [image(tmp_path)], FOUND), ANIMALS)
-    results = count(tmp_path, [image(tmp_path)], FOUND[:3], threshold=0.75)
+    results = count(tmp_path, [image(tmp_path)], FOUND[:3], model="second")
     ledger = Ledger(results)
-    assert len(ledger.drawn_plots()) == 4
     assert {ledger.candidate(i)[1][:2] for i in ledger.next_candidates(2)} == {(900, 600), (500, 300)}
     assert figures(estimate(results))[1:] == (1, 6)
     ledger.decide("unsure")
@@ -106,6 +163,14 @@ def test_a_higher_threshold_keeps_the_sample_of_plots_and_asks_about_what_it_dro
     assert len(ledger.leftovers) == 2
     check(results, ANIMALS)
     assert figures(estimate(results)) == (4, 4, 4)
+
+
+def test_neighbours_in_a_crowd_stay_two_when_another_model_merges_them(tmp_path):
+    pair = [(100, 100), (109, 100)]
+    search(count(tmp_path, [image(tmp_path)], [(100, 100, 0.9)]), pair)
+    results = count(tmp_path, [image(tmp_path)], [(106, 100, 0.9)], model="second")
+    check(results, pair)
+    assert figures(estimate(results)) == (2, 2, 2)
 
 
 def test_another_model_keeps_every_decision_and_counts_no_animal_twice(tmp_path):
@@ -168,3 +233,21 @@ def test_a_damaged_or_later_file_is_refused_and_left_alone(tmp_path):
     with pytest.raises(ResultsError, match=r"review\.sqlite: cannot be used"):
         estimate(results)
     assert path.read_text().startswith("not a database")
+
+
+@pytest.mark.parametrize("kept", [0, 50, 5000])
+def test_report_names_an_emptied_or_cut_file_and_leaves_it_alone(tmp_path, capsys, kept):
+    results = count(tmp_path, [image(tmp_path)], FOUND)
+    path = check(results, ANIMALS).store.path
+    path.write_bytes(path.read_bytes()[:kept])
+    assert main(["report", str(results.folder)]) != 0
+    [line] = capsys.readouterr().err.splitlines()
+    assert "review.sqlite" in line and "restore a copy" in line
+    assert path.stat().st_size == kept
+
+
+def test_a_file_that_goes_during_a_review_is_not_begun_again(tmp_path):
+    ledger = check(count(tmp_path, [image(tmp_path)], FOUND), ANIMALS, 2)
+    ledger.store.path.unlink()
+    with pytest.raises(ResultsError, match=r"review\.sqlite"):
+        ledger.decide("confirmed")

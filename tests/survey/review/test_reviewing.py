@@ -1,10 +1,13 @@
 import json
 import os
+import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import urllib.parse
 import urllib.request
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from lizardseg.errors import ConfigError, ImageError, OutputError
 from lizardseg.imagery import Window, read_picture
+from lizardseg.labels import decisions
 from lizardseg.survey.review.app import create_app
 from lizardseg.survey.review.estimation import estimate, reviewed_animals
 from lizardseg.survey.review.ledger import Ledger
@@ -54,9 +58,9 @@ def press(page, key, tab, progress):
     expect(page.locator(f"#tab-{tab}")).to_contain_text(progress)
 
 
-def click(page, x, y):
+def click(page, x, y, button="left"):
     script = "(svg, [x, y]) => { const p = new DOMPoint(x, y).matrixTransform(svg.getScreenCTM()); return [p.x, p.y] }"
-    page.mouse.click(*page.locator("#plot").evaluate(script, [x, y]))
+    page.mouse.click(*page.locator("#plot").evaluate(script, [x, y]), button=button)
 
 
 def test_a_whole_review_in_a_browser(results, page):
@@ -97,6 +101,41 @@ def test_the_page_says_when_a_decision_was_not_saved(results, page):
         expect(page.locator("#confirm")).to_be_enabled()
     page.keyboard.press("y")
     expect(page.locator("#notice")).to_contain_text("not saved")
+
+
+def test_no_answer_is_accepted_while_the_file_is_locked(results, page, monkeypatch):
+    monkeypatch.setattr(decisions, "LOCK_WAIT_S", 1)
+    with serving(results.folder) as (address, _):
+        page.goto(address)
+        press(page, "y", "candidates", "1 of 4")
+        expect(page.locator("#confirm")).to_be_enabled()
+        second = page.locator("#caption").inner_text()
+        with closing(sqlite3.connect(results.folder / "review.sqlite")) as other:
+            other.execute("BEGIN EXCLUSIVE")
+            for _ in range(3):
+                page.keyboard.press("y")
+                assert page.locator("#caption").inner_text() == second
+            expect(page.locator("#message")).to_contain_text(re.compile("Not saved.*locked"))
+        press(page, "n", "candidates", "2 of 4")
+    assert (estimate(results).confirmed, estimate(results).rejected) == (1, 1)
+
+
+def test_every_animal_of_a_crowd_can_be_marked_with_a_model_of_larger_ones(tmp_path, page):
+    item = image(tmp_path, size=(600, 400), pixels=np.zeros((400, 600, 3), np.uint8))
+    results = count(tmp_path, [item], [(300, 200, 0.9)], length=100)
+    crowd = [(x, y) for x in (292, 300, 308) for y in (192, 200, 208)]
+    with serving(results.folder) as (address, _):
+        page.goto(address)
+        press(page, "y", "candidates", "1 of 1")
+        page.click("#tab-plots")
+        for x, y in [*crowd, (100, 100)]:
+            expect(page.locator("#searched")).to_be_enabled()
+            click(page, x, y)
+        expect(page.locator("#plot .click")).to_have_count(9)
+        click(page, 130, 100, button="right")
+        expect(page.locator("#plot .click")).to_have_count(8)
+        press(page, "Enter", "plots", "1 of 1")
+        expect(page.locator("#interval")).to_have_text("95% interval: 9 to 9")
 
 
 def test_other_origins_hosts_paths_and_bad_requests_are_refused(results):

@@ -15,6 +15,11 @@ def test_the_interval_holds_the_truth_and_beats_random_plots(case):
     assert measured["width"] < 0.8 * measured["plain_width"]
 
 
+@pytest.mark.parametrize("detector", ["merges crowds", "wrong species"])
+def test_the_interval_holds_the_truth_when_the_model_hides_the_colonies(detector):
+    assert measure(300, "dense", detector, True, 25)["held"] >= 0.93
+
+
 @pytest.mark.parametrize("hits", [0, 3, 25, 50])
 def test_one_stratum_agrees_with_clopper_pearson(hits):
     left, drawn, sure = (np.array([value]) for value in (100_000, 50, hits))

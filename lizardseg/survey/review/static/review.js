@@ -2,10 +2,13 @@
 const $ = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 
+const DOT_PX = 3; // On screen: the radius of the dot that marks an animal's middle.
+const SLOW_SAVE_MS = 500;
+
 let state; // The server's last answer.
 let mode = "candidates";
 let clickClass = 0;
-let unsaved = []; // What the person has done and the server has not yet stored, oldest first.
+let saving = false; // The server has yet to store the last thing that the person did.
 let shown; // The candidate or plot that is on screen with its picture; only that can be decided.
 let closed = false;
 let messageTimer;
@@ -25,25 +28,24 @@ async function ask(path, body) {
   return response.json();
 }
 
-// The next item appears at once, while requests go out one at a time, in order.
+// The page moves on only when an answer is on disk, and takes no other meanwhile.
 async function send(path, body) {
-  unsaved.push({ path, body });
+  if (saving) return;
+  saving = true;
+  $("message").hidden = true;
   render();
-  if (unsaved.length > 1) return;
-  while (unsaved.length) {
-    try {
-      const { path, body } = unsaved[0];
-      const answer = await ask(path, body);
-      if (path === "finish") close("Your decisions are saved, and report.html is being rebuilt. You can close this tab.");
-      else state = answer;
-      unsaved.shift();
-    } catch (error) {
-      say(error.message);
-      await refresh();
-      unsaved = [];
-    }
-    render();
+  const slow = setTimeout(() => say("Saving…", true), SLOW_SAVE_MS);
+  try {
+    const answer = await ask(path, body).finally(() => clearTimeout(slow));
+    $("message").hidden = true;
+    if (path === "finish") close("Your decisions are saved, and report.html is being rebuilt. You can close this tab.");
+    else state = answer;
+  } catch (error) {
+    say(`Not saved. ${error.message}`, true);
+    await refresh();
   }
+  saving = false;
+  render();
 }
 
 async function refresh() {
@@ -65,11 +67,6 @@ function notice(text) {
   $("notice").hidden = !text;
   $("notice").textContent = text;
   $("question").textContent = $("caption").textContent = "";
-}
-
-function queue(kind) {
-  const done = unsaved.filter(({ path }) => path === (kind === "plots" ? "searched" : "decide"));
-  return state[kind].filter((item) => !done.some(({ body }) => body.id === item.id));
 }
 
 function picture(kind, item) {
@@ -109,6 +106,8 @@ function draw(svg, item, viewBox, markers) {
 }
 
 const ring = (cx, cy, r, kind) => shape("circle", { cx, cy, r, class: `marker ${kind}` });
+const dot = (x, y, kind) => shape("path", { d: `M${x} ${y}h0`, class: `marker dot ${kind}-dot`, style: `stroke-width: ${2 * DOT_PX}px` });
+const ringRadius = (item) => item.span * 0.7;
 const magnify = (x, y, span) => $("loupe").setAttribute("viewBox", `${x - 1.6 * span} ${y - 1.2 * span} ${3.2 * span} ${2.4 * span}`);
 
 function drawCandidate(item) {
@@ -131,15 +130,17 @@ function drawCandidate(item) {
 function drawPlot(item) {
   const [x0, y0, x1, y1] = item.window;
   const d = `M${x0} ${y0}H${x1}V${y1}H${x0}Z` + item.rings.map((points) => `M${points.join(" ")}Z`).join("");
-  const radius = item.span * 0.7;
+  const radius = ringRadius(item);
   const name = ({ x, y, label }) => shape("text", { x, y: y - radius * 1.2, "font-size": item.span * 0.45 }, label);
   draw($("plot"), item, [x0, y0, x1 - x0, y1 - y0], [
     shape("path", { d, class: "outside" }),
     ...item.found.map(([x, y, confirmed]) => ring(x, y, radius, confirmed ? "confirmed" : "open")),
     ...item.clicks.map(({ x, y }) => ring(x, y, radius, "click")),
+    ...item.found.map(([x, y, confirmed]) => dot(x, y, confirmed ? "confirmed" : "open")),
+    ...item.clicks.map(({ x, y }) => dot(x, y, "click")),
     ...(state.classes.length > 1 ? item.clicks.map(name) : []),
   ]);
-  $("question").textContent = "Click the middle of every animal that has no ring of its own, then press Enter.";
+  $("question").textContent = "Click the middle of every animal that has no dot of its own, then press Enter. Each dot stands for one animal.";
   $("caption").textContent = `${item.clicks.length} missed here · ${item.image} at ${x0}, ${y0}`;
 }
 
@@ -160,23 +161,22 @@ function render() {
   drawEstimate(state);
   if (closed) return;
   document.body.dataset.mode = mode;
-  const [item] = queue(mode);
+  const [item] = state[mode];
   const loaded = item && picture(mode, item);
-  const waiting = unsaved.some(({ path }) => path === "undo" || path === "finish");
-  if (!waiting && (loaded?.ready || loaded?.error)) shown = item;
-  notice(loaded?.error ? `This picture cannot be shown: ${loaded.error}` : item || unsaved.length ? "" : allDone());
+  if (!saving && (loaded?.ready || loaded?.error)) shown = item;
+  notice(loaded?.error ? `This picture cannot be shown: ${loaded.error}` : item ? "" : allDone());
   if (loaded?.ready) (mode === "plots" ? drawPlot : drawCandidate)(item);
   else for (const id of ["close", "wide", "plot"]) $(id).replaceChildren();
 
   for (const kind of ["candidates", "plots"]) {
-    queue(kind).forEach((next) => picture(kind, next));
+    state[kind].forEach((next) => picture(kind, next));
     $(`tab-${kind}`).ariaPressed = kind === mode;
     $(`tab-${kind}`).querySelector("small").textContent = state.progress[kind].map(number).join(" of ");
   }
   const blind = !shown || !loaded.ready;
   $("confirm").disabled = $("reject").disabled = $("searched").disabled = blind;
   $("unsure").disabled = !shown;
-  $("undo").disabled = !state.undo[mode] && !unsaved.length;
+  $("undo").disabled = saving || !state.undo[mode];
   [...$("classes").children].forEach((button, at) => {
     button.ariaPressed = mode === "plots" ? at === clickClass : state.classes[at] === item?.label;
     button.disabled = blind;
@@ -195,14 +195,27 @@ function decide(verdict, label) {
 const place = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform($("plot").getScreenCTM().inverse());
 
 $("plot").onpointermove = (event) => shown && magnify(place(event).x, place(event).y, shown.span);
+// The nearest of some points to a pointer event, if it is within `reach`.
+function nearest(event, points, reach) {
+  const { x, y } = place(event);
+  const distance = (point) => Math.hypot(point.x - x, point.y - y);
+  return points.filter((point) => distance(point) <= reach).sort((a, b) => distance(a) - distance(b))[0];
+}
+
+// Only a dot itself is in the way of a new mark: in a crowd, animals may be far closer than the model's body length.
 $("plot").onclick = (event) => {
   if (!shown || event.detail > 1) return; // A double click is one animal.
+  const reach = DOT_PX / $("plot").getScreenCTM().a;
+  const mark = nearest(event, shown.clicks, reach);
   const { x, y } = place(event);
-  const on = (atX, atY) => Math.hypot(atX - x, atY - y) < shown.span * 0.3;
-  const mark = shown.clicks.find((click) => on(click.x, click.y));
   if (mark) send("unclick", { id: shown.id, mark: mark.id });
-  else if (shown.found.some(([atX, atY]) => on(atX, atY))) say("That one has a ring, so it is already accounted for.");
+  else if (nearest(event, shown.found.map(([x, y]) => ({ x, y })), reach)) say("That one has a dot, so it is already accounted for.");
   else send("click", { id: shown.id, x, y, label: state.classes[clickClass] });
+};
+$("plot").oncontextmenu = (event) => {
+  event.preventDefault();
+  const mark = shown && nearest(event, shown.clicks, ringRadius(shown));
+  if (mark) send("unclick", { id: shown.id, mark: mark.id });
 };
 $("confirm").onclick = () => decide("confirmed");
 $("reject").onclick = () => decide("rejected");
@@ -225,7 +238,7 @@ addEventListener("keydown", (event) => {
 });
 // A clicked button would keep the focus, and take the next Enter for itself.
 addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
-addEventListener("beforeunload", (event) => unsaved.length && event.preventDefault());
+addEventListener("beforeunload", (event) => saving && event.preventDefault());
 
 await refresh();
 if (state) {
