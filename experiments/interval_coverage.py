@@ -151,7 +151,7 @@ def measure(surveys: int, animals: str, detector: str, clumped: bool, effort: in
     return measured
 
 
-class Site:
+class SmallSite:
     """A small clumped survey by the poor detector, with a place for everything, and a person who never errs."""
 
     def __init__(self, rng: np.random.Generator) -> None:
@@ -199,7 +199,7 @@ def measure_recounts(surveys: int) -> dict[str, dict[str, float]]:
     rng, rows = np.random.default_rng(3), defaultdict(list)
     for _ in range(surveys):
         with TemporaryDirectory() as scratch:
-            site, first = Site(rng), Path(scratch, "first")
+            site, first = SmallSite(rng), Path(scratch, "first")
             first.mkdir()
             site.review(site.count(first, 0.5), candidates=30, plots=20)
             before = estimate(site.count(first, 0.5))

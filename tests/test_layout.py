@@ -21,7 +21,7 @@ ROWS = [
 ]
 # Within these packages likewise. A file that is not named here lies below every row.
 INNER_ROWS = {
-    "survey": [{"count"}, {"geopackage"}, {"report"}, {"review", "overlap"}],
+    "survey": [{"count"}, {"report"}, {"review", "overlap"}],
     "training": [{"sweeps", "detector"}, {"counter", "segmenter"}, {"tracking"}, {"engine"}],
     "labels": [{"__init__", "sets"}, {"reading"}, {"assembly", "formats"}, {"parsing"}],
 }

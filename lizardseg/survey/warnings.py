@@ -1,5 +1,6 @@
 """What remains uncertain about a count: one list, shown alike in the terminal, in summary.json and in the report."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -10,6 +11,10 @@ from lizardseg.predict.suitability import judge_resolution
 if TYPE_CHECKING:
     from lizardseg.survey.results import Input
 
+log = logging.getLogger(__name__)
+
+# Those that each report works out afresh.
+ReportCode = Literal["decisions-unused", "habitats-miss-survey", "geopackage-outdated", "reviewed-layer-edited"]
 # In the order that they are said: the gravest first. Scripts rely on these, so one is never renamed or reused.
 Code = Literal[
     "scale-unsuited",
@@ -23,6 +28,7 @@ Code = Literal[
     "ground-revisited",
     "frames-same-position",
     "frames-unmatched",
+    ReportCode,
 ]
 
 
@@ -32,6 +38,11 @@ class SurveyWarning:
 
     code: Code
     message: str
+
+
+def log_warnings(warnings: Iterable[SurveyWarning]) -> None:
+    for warning in warnings:
+        log.warning("warning [%s]: %s", warning.code, warning.message)
 
 
 def gravest_first(warnings: Iterable[SurveyWarning]) -> tuple[SurveyWarning, ...]:

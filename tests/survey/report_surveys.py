@@ -9,6 +9,7 @@ import shapely
 
 from lizardseg.imagery import Georef, write_picture
 from lizardseg.survey.results import Candidate, Input, Results, save_results
+from lizardseg.survey.warnings import gravest_first, input_warnings
 
 UTM = "EPSG:32633"
 EAST, NORTH = 500_000, 5_000_000  # On the central meridian, where a metre of the grid is 1 / 0.9996 on the ground.
@@ -18,7 +19,8 @@ MODEL = {
     "threshold": 0.5,
     "gsd_m": 0.1,
     "config": {"model": {"filters": 16}, "stages": [{"epochs": 3}]},
-    "validation": {"precision": 0.9, "recall": 0.8, "f1": 0.847, "jaccard": None, "composited": False},
+    "length_px": 20,
+    "validation": {"animals": 200, "precision": 0.9, "recall": 0.8, "f1": 0.847, "jaccard": None, "composited": False},
 }
 
 
@@ -39,7 +41,16 @@ def animal(x, y, image="site.tif", score=0.9, label="lizard", length_m=0.2, coun
 
 
 def survey(folder, inputs, animals, classes=("lizard",), model=MODEL, **settings):
-    results = Results(folder, tuple(inputs), tuple(animals), classes, 0.5, model, settings)
+    results = Results(
+        folder,
+        tuple(inputs),
+        tuple(animals),
+        classes,
+        0.5,
+        model,
+        settings,
+        gravest_first(input_warnings(inputs, model)),
+    )
     save_results(results)
     return results
 

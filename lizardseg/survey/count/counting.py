@@ -30,9 +30,9 @@ from lizardseg.survey.count.rescaling import scale_corrections
 from lizardseg.survey.geopackage import write_geopackage
 from lizardseg.survey.overlap.frames import check_flights
 from lizardseg.survey.report.habitats import chosen_habitats
-from lizardseg.survey.report.reporting import report
+from lizardseg.survey.report.reporting import write_report
 from lizardseg.survey.results import Effort, Input, Results, file_stems, save_results
-from lizardseg.survey.warnings import gravest_first, input_warnings, skipped_warnings
+from lizardseg.survey.warnings import gravest_first, input_warnings, log_warnings, skipped_warnings
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ def count(
                 _require_work([changed(plan, tasks=()) for plan in plans], area)
             write_geopackage(stage / "detections.gpkg", results, survey.outlines)
             save_results(results)
-            report(results, habitats=habitat_shapes, overlays=overlays, crops=survey.crops)
+            results = write_report(results, habitat_shapes, overlays, survey.crops)
         if results.complete:  # Otherwise an input may only be out of reach, and its blocks still good.
             journal.keep_only(job.keys)
     _warn(results)
@@ -198,8 +198,7 @@ def _write_pictures(
 
 
 def _warn(results: Results) -> None:
-    for warning in results.warnings:
-        log.warning("warning [%s]: %s", warning.code, warning.message)
+    log_warnings(results.warnings)
     for item in results.inputs:
         if item.error:
             log.warning("Not counted in full: %s", item.error)

@@ -14,6 +14,7 @@ from lizardseg.imagery import Georef
 from lizardseg.survey.boundary import Boundary, field_text, read_polygons
 
 FORMAT_VERSION = 1
+OUTSIDE = "(no habitat)"
 UNNAMED = "(unnamed)"
 _USUAL_FIELDS = ("name", "class", "type", "cover", "landcover", "vegetation")
 
@@ -35,6 +36,14 @@ class Habitats:
         for i in np.unique(above):
             own[i] = whole[i].difference(shapely.union_all(whole[below[above == i]]))
         return [self.names[i] for i in index], whole, own
+
+
+def first_holding(shapes: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """For each point, the index of the first shape that holds it, edges included, or `len(shapes)`."""
+    shape, point = shapely.STRtree(shapely.points(xy)).query(shapes, "dwithin", 0.001)
+    first = np.full(len(xy), len(shapes))
+    np.minimum.at(first, point, shape)
+    return first
 
 
 def read_habitats(path: PathLike, field: str | None = None) -> Habitats:

@@ -11,17 +11,20 @@ import shapely
 
 from lizardseg.imagery import Georef, encode_picture
 from lizardseg.imagery.georef import LONLAT
+from lizardseg.names import some_of
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.report.charts import round_step, ticks
 from lizardseg.survey.report.habitats import Habitats
 from lizardseg.survey.results import Candidate, Input, Results
 
-MOST_SITES = 6
+MOST_SITES = 12
 MOST_PICTURES = 6
 _WIDTH_PX, _HEIGHT_PX = 1200, 1000
 _MOST_MARKS = 3000  # Past this, animals are drawn into a picture, whose size does not grow with their number.
 _MOST_OUTLINE_POINTS = 20_000
-_PAPER, _BARE = (244, 243, 239), (176, 178, 164)
+_MOST_NAMED_MARKS = 500  # Past this, only the animals in the gallery give their coordinates.
+_SPECK_PX = 12  # An input that is drawn smaller than this gets a frame, so that it can be found.
+_PAPER, _BARE, _FAILED = (244, 243, 239), (176, 178, 164), (226, 150, 135)
 CLASS_COLOURS = ("#ffe100", "#00e5ff", "#7dff5a", "#ffffff", "#ff8a1f", "#4d8dff")
 
 
@@ -32,6 +35,8 @@ class Map:
     `marks`: a path of dots for each colour, or else `dots`, a PNG. `bands`: the ground from each of `levels` to the
     next, in animals per hectare, or per megapixel of the input when `unit` is px. `scale`: the bar's length in `unit`
     and on the picture. `centre`: longitude and latitude; None for a picture with no position.
+    `places`: animals that can be pointed at, and where. `failed`: whether it shows ground that could not be searched.
+    `too_fine`: whether the habitats have too many edges to draw.
     """
 
     title: str
@@ -48,6 +53,9 @@ class Map:
     bands: list[str] = field(default_factory=list)
     smoothing: float = 0.0
     outlines: str = ""
+    too_fine: bool = False
+    failed: bool = False
+    places: list[tuple[Candidate, float, float]] = field(default_factory=list)
     names: list[tuple[str, float, float]] = field(default_factory=list)
 
 
@@ -55,14 +63,21 @@ def class_colours(classes: Sequence[str]) -> dict[str, str]:
     return {label: CLASS_COLOURS[i % len(CLASS_COLOURS)] for i, label in enumerate(classes)}
 
 
-def draw_maps(results: Results, animals: Sequence[Candidate], habitats: Habitats | None) -> list[Map]:
-    """A north-up map of each site, then the pictures with no position that hold the most animals."""
+def draw_maps(
+    results: Results, animals: Sequence[Candidate], habitats: Habitats | None, pictured: Sequence[Candidate] = ()
+) -> list[Map]:
+    """A north-up map of each site, then the pictures with no position that hold the most animals.
+
+    `pictured`: the animals in the gallery, which are always among a map's `places`.
+    """
     by_image = grouped(animals, "image")
     # A frame can give all its ground to others, and keep an animal that only it found.
-    searched = [item for item in results.inputs if by_image[item.image] or not item.searched.is_empty]
+    searched = [
+        item for item in results.inputs if by_image[item.image] or not item.searched.is_empty or _lost_ground(item)
+    ]
     placed = [item for item in searched if item.georef]
     lonlat = np.array([item.georef.to_ground(_corners(item)) for item in searched if item.georef])
-    maps = []
+    maps, sheets = [], []
     if placed:
         lonlat[..., 0] = (lonlat[..., 0] - lonlat[0, 0, 0] + 180) % 360 - 180 + lonlat[0, 0, 0]
     sites = _sites(lonlat) if placed else []
@@ -71,8 +86,12 @@ def draw_maps(results: Results, animals: Sequence[Candidate], habitats: Habitats
         degree_m = Georef(LONLAT, (1e-6, 0, lon, 0, -1e-6, lat, 0, 0, 1)).pixel_size_m(0, 0)
         to_m = np.multiply(degree_m, (1e6, -1e6))
         items = [placed[i] for i in site]
-        sheet = _Sheet(results, items, (lonlat[site] - (lon, lat)) * to_m, _WIDTH_PX)
-        maps.append(sheet.draw(f"Site {number}" if len(sites) > 1 else "", "m", by_image))
+        sheet = _Sheet(
+            results, items, (lonlat[site] - (lon, lat)) * to_m, _WIDTH_PX if len(sites) == 1 else _WIDTH_PX // 2
+        )
+        title = f"Site {number}: {some_of([item.image for item in items])}" if len(sites) > 1 else ""
+        maps.append(sheet.draw(title, "m", by_image, pictured))
+        sheets.append(sheet)
         maps[-1].centre = (lon + 180) % 360 - 180, lat
         if habitats:
             (step_x, step_y), (left, top) = sheet.pixel / to_m, sheet.origin / to_m + (lon, lat)
@@ -82,18 +101,27 @@ def draw_maps(results: Results, animals: Sequence[Candidate], habitats: Habitats
     width = _WIDTH_PX if len(maps) + len(loose) == 1 else _WIDTH_PX // 2
     for item in loose:
         sheet = _Sheet(results, [item], _corners(item)[None] * (item.gsd_m or 1), width)
-        maps.append(sheet.draw(item.image, "m" if item.gsd_m else "px", by_image))
+        maps.append(sheet.draw(item.image, "m" if item.gsd_m else "px", by_image, pictured))
+        sheets.append(sheet)
+    for unit in ("m", "px"):
+        _shade([(drawn, sheet) for drawn, sheet in zip(maps, sheets, strict=True) if drawn.unit == unit])
     return maps
 
 
+def _lost_ground(item: Input) -> bool:
+    """Whether it is known where an input lies that could not all be searched."""
+    return bool(item.error and item.georef)
+
+
 def _corners(item: Input) -> np.ndarray:
-    """Those of the box round an input's searched ground, or round the input if it has none, in its pixels."""
-    bounds = (0, 0, item.width_px, item.height_px) if item.searched.is_empty else item.searched.bounds
+    """Those of the box round an input's searched ground, or round the input if it has none or lost some."""
+    whole = item.searched.is_empty or _lost_ground(item)
+    bounds = (0, 0, item.width_px, item.height_px) if whole else item.searched.bounds
     return shapely.get_coordinates(shapely.box(*bounds))[:4]
 
 
 def _sites(lonlat: np.ndarray) -> list[np.ndarray]:
-    """The indices of footprints, (N, 4, 2), in groups: parted wherever a gap would take up much of one map."""
+    """The indices of footprints, (N, 4, 2), in groups: parted by gaps that take up much of a map or dwarf them."""
     flat = lonlat * (math.cos(math.radians(lonlat[..., 1].mean())), 1)
     starts, ends = flat.min(1), flat.max(1)
     sites = [np.arange(len(flat))]
@@ -101,16 +129,17 @@ def _sites(lonlat: np.ndarray) -> list[np.ndarray]:
         cuts = []
         for number, site in enumerate(sites):
             extent = (ends[site].max(0) - starts[site].min(0)).max()
+            largest = (ends[site] - starts[site]).max()
             for axis in (0, 1) if len(site) > 1 else ():
                 order = site[np.argsort(starts[site, axis])]
                 gaps = starts[order[1:], axis] - np.maximum.accumulate(ends[order[:-1], axis])
-                if gaps.max() > 0.4 * extent:
+                if gaps.max() > min(0.4 * extent, 3 * largest):
                     cuts.append((gaps.max(), number, np.split(order, [gaps.argmax() + 1])))
         if not cuts:
             break
         _, number, halves = max(cuts, key=lambda cut: cut[0])
         sites[number : number + 1] = halves
-    return sites
+    return [np.sort(site) for site in sites]
 
 
 class _Sheet:
@@ -128,23 +157,41 @@ class _Sheet:
         ]
         self.rgb = np.tile(np.array(_PAPER, np.uint8), (self.height, self.width, 1))
         self.searched = np.zeros((self.height, self.width), np.uint8)
+        self.quads = (corners - self.origin) / self.pixel
+        self.density: np.ndarray | None = None
 
-    def draw(self, title: str, unit: str, by_image: dict[str, list[Candidate]]) -> Map:
-        places, labels = [], []
+    def draw(self, title: str, unit: str, by_image: dict[str, list[Candidate]], pictured: Sequence[Candidate]) -> Map:
+        places, animals = [], []
+        self._lay_frames()
         for item, matrix in zip(self.items, self.matrices, strict=True):
             if not item.searched.is_empty:
                 self._lay(item, matrix)
             places.append(_through(matrix, [(animal.x_px, animal.y_px) for animal in by_image[item.image]]))
-            labels += [animal.label for animal in by_image[item.image]]
+            animals += by_image[item.image]
         xy = np.concatenate(places).clip(0, (self.width - 1e-3, self.height - 1e-3))
         bar = round_step(self.pixel * self.width / 10)
         jpeg = encode_picture(self.rgb, quality=72)
         drawn = Map(title, self.width, self.height, jpeg, unit, (bar, bar / self.pixel), len(xy))
+        drawn.failed = any(map(_lost_ground, self.items))
+        named = set(map(id, animals if len(animals) <= _MOST_NAMED_MARKS else pictured))  # Faster than by value.
+        drawn.places = [
+            (animal, x, y) for animal, (x, y) in zip(animals, xy.round(1).tolist(), strict=True) if id(animal) in named
+        ]
         if len(xy):
-            self._mark(drawn, xy, np.array(labels))
+            self._mark(drawn, xy, np.array([animal.label for animal in animals]))
         if len(xy) > 1:
-            self._shade(drawn, xy)
+            self._smooth(drawn, xy)
         return drawn
+
+    def _lay_frames(self) -> None:
+        """What goes under the searched ground: the whole of each input that failed, and a frame round each speck."""
+        speckled = len(self.items) * _SPECK_PX**2 < self.searched.size / 100  # Otherwise they show as a mass.
+        for item, quad in zip(self.items, self.quads, strict=True):
+            if speckled and np.ptp(quad, axis=0).max() < _SPECK_PX:
+                middle = quad.mean(0).astype(int)
+                cv2.rectangle(self.rgb, (middle - _SPECK_PX).tolist(), (middle + _SPECK_PX).tolist(), (90, 90, 90), 2)
+            if _lost_ground(item):
+                cv2.fillPoly(self.rgb, [np.int32(quad)], _FAILED)
 
     def _lay(self, item: Input, matrix: np.ndarray) -> None:
         """Paint an input's searched ground from its preview, or in a plain colour."""
@@ -189,7 +236,7 @@ class _Sheet:
                 rgba[np.maximum(y - dy, 0), np.maximum(x - dx, 0)] = [*bytes.fromhex(colour[1:]), 255]
         drawn.dots = encode_picture(rgba, ".png")
 
-    def _shade(self, drawn: Map, xy: np.ndarray) -> None:
+    def _smooth(self, drawn: Map, xy: np.ndarray) -> None:
         """A Gaussian kernel density, divided by the share of the kernel that was searched so that edges are not low."""
         cell = 6
         size = math.ceil(self.width / cell), math.ceil(self.height / cell)
@@ -202,18 +249,24 @@ class _Sheet:
         )
         cell_area = self.width * self.height * self.pixel**2 / counts.size / (1e4 if drawn.unit == "m" else 1e6)
         density = cv2.resize(counts / np.maximum(cover, 1e-4), (self.width, self.height)) * self.searched / cell_area
-        if not density.any():
-            return
-        drawn.levels, drawn.smoothing = (
-            _levels(float(density.max()), float(density.sum() / self.searched.sum())),
-            sigma * cell * self.pixel,
-        )
+        if density.any():
+            self.density, drawn.smoothing = density, sigma * cell * self.pixel
+
+
+def _shade(maps: list[tuple[Map, _Sheet]]) -> None:
+    """Draw the densities of maps in one unit, all to the same scale of colours."""
+    shaded = [(drawn, sheet.density, sheet.searched) for drawn, sheet in maps if sheet.density is not None]
+    if not shaded:
+        return
+    peak = max(float(density.max()) for _, density, _ in shaded)
+    mean = float(np.mean([density.sum() / searched.sum() for _, density, searched in shaded]))
+    levels = _levels(peak, mean)
+    for drawn, density, _ in shaded:
         contours = [
-            cv2.findContours(np.uint8(density >= level), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-            for level in drawn.levels
+            cv2.findContours(np.uint8(density >= level), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0] for level in levels
         ]
         paths = [_path([cv2.approxPolyDP(ring, 0.8, True)[:, 0] for ring in rings]) for rings in contours]
-        drawn.bands = [outer + inner for outer, inner in pairwise([*paths, ""])]
+        drawn.levels, drawn.bands = levels, [outer + inner for outer, inner in pairwise([*paths, ""])]
 
 
 def _levels(peak: float, mean: float) -> list[float]:
@@ -235,7 +288,8 @@ def _outline(drawn: Map, habitats: Habitats, georef: Georef) -> None:
     """Add the habitats' edges, unless they are too fine to show, and name the largest patch of each."""
     names, _, shapes = habitats.divide(georef, drawn.width, drawn.height)
     rings = shapely.get_rings(shapely.get_parts(shapely.simplify(shapes, 0.7)))
-    if shapely.get_num_coordinates(rings).sum() <= _MOST_OUTLINE_POINTS:
+    drawn.too_fine = bool(shapely.get_num_coordinates(rings).sum() > _MOST_OUTLINE_POINTS)
+    if not drawn.too_fine:
         drawn.outlines = _path([shapely.get_coordinates(ring) for ring in rings])
         largest = {names[i]: shapes[i] for i in np.argsort(shapely.area(shapes)) if shapes[i].area > 2500}
         for name, shape in largest.items():

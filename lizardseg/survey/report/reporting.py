@@ -1,29 +1,44 @@
 """report.html: a survey's result as one page that needs no network, runs no script and prints well."""
 
-import base64
-import logging
-import math
-from collections.abc import Iterator
-from dataclasses import astuple, fields
-from functools import cache
+import json
+from collections import Counter
+from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
-
-import jinja2
+from typing import TYPE_CHECKING, get_args
 
 from lizardseg import __version__
 from lizardseg.files import PathLike, atomic, write_table
 from lizardseg.labels.decisions import is_reviewed
+from lizardseg.names import some_of
 from lizardseg.survey.grouping import grouped
-from lizardseg.survey.overlap.frames import gsd_by_height_m
 from lizardseg.survey.report import charts, maps
-from lizardseg.survey.report.gallery import Crops, choose_gallery, crop_side_px
-from lizardseg.survey.report.habitat_use import OUTSIDE, HabitatTable, HabitatUse, habitat_table
-from lizardseg.survey.report.habitats import Habitats, chosen_habitats, load_habitats, save_habitats
+from lizardseg.survey.report.gallery import Crops, choose_gallery
+from lizardseg.survey.report.gis_layer import write_reviewed_layer
+from lizardseg.survey.report.habitat_use import HabitatTable, habitat_table
+from lizardseg.survey.report.habitats import OUTSIDE, Habitats, chosen_habitats, load_habitats, save_habitats
 from lizardseg.survey.report.overlays import write_overlays
-from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, summarise, table_row
+from lizardseg.survey.report.rendering import template
+from lizardseg.survey.report.selection import NOT_MEASURED, HabitatUse
+from lizardseg.survey.report.validation_scores import quoted_scores
+from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, save_survey, summarise, table_row
+from lizardseg.survey.warnings import ReportCode, SurveyWarning, log_warnings
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from lizardseg.survey.review.estimation import Estimate
+    from lizardseg.survey.review.ledger import Ledger
+
+FILE_NAME = "report.html"
+_NAMES_THAT_SAY_NOTHING = {"results", "result", "out", "output", "count", "counts"}
+
+
+@dataclass(frozen=True)
+class _Review:
+    """The `animals` as reviewed so far, each with what was said of it, and the estimates by class (None for all)."""
+
+    animals: list[tuple[Candidate, str]]
+    ledger: "Ledger | None" = None
+    estimates: dict[str | None, "Estimate | None"] = field(default_factory=dict)
+    warnings: list[SurveyWarning] = field(default_factory=list)
 
 
 def report(
@@ -42,53 +57,69 @@ def report(
     """
     habitats = chosen_habitats(habitats, habitat_field)
     results = results if isinstance(results, Results) else load_results(results)
+    log_warnings(write_report(results, habitats, overlays, crops).warnings)
+    return results.folder / FILE_NAME
+
+
+def write_report(results: Results, habitats: Habitats | None, overlays: bool, crops: Crops | None) -> Results:
+    """`report`, saying nothing. Returns the results with the report's own warnings, which it also stores."""
+    review = _review(results)
     kept = results.folder / "report-data"
     if habitats is not None:
         save_habitats(kept / "habitats.json", habitats)
     elif (kept / "habitats.json").is_file():
         habitats = load_habitats(kept / "habitats.json")
-    animals, clicked, estimates = _review(results)
-    measured = grouped((animal for animal in animals if animal not in clicked) if clicked else animals, "label")
+    animals = [animal for animal, _ in review.animals]
+    use = _write_habitat_table(results, habitats, animals, review.ledger) if habitats else None
+    results = _with_warnings(results, [*review.warnings, *_habitat_warnings(habitats, use)])
+
+    measured = grouped((animal for animal in animals if animal.length_px), "label")
+    gallery = choose_gallery(results, animals, crops, kept / "gallery.json")
     summary = summarise(results)
     searched = [  # A frame that was searched may have given all its ground to its neighbours.
         row
         for row, item in zip(summary["inputs"], results.inputs, strict=True)
         if not item.searched.is_empty or (item.placement == "frame" and not item.error)
     ]
-    page = _template().render(
+    page = template().render(
         version=__version__,
-        title=results.folder.resolve().name,
+        title=_title(results),
         results=results,
         summary=summary,
         searched=searched,
-        gsd_by_height_m=gsd_by_height_m(results.inputs),
-        total=estimates.get(None),
-        estimates=estimates,
+        validation=quoted_scores(results),
+        total=review.estimates.get(None),
+        estimates=review.estimates,
         animals=len(animals),
-        clicked=clicked,
-        maps=maps.draw_maps(results, animals, habitats),
+        said=Counter(said for _, said in review.animals),
+        clicked={animal for animal, said in review.animals if said == "added"},
+        maps=maps.draw_maps(results, animals, habitats, [animal for animal, _ in gallery]),
         colours=maps.class_colours(results.classes),
         habitats=habitats,
-        use=habitats and _write_habitat_table(results, habitats, animals),
-        gallery=choose_gallery(results, animals, crops, kept / "gallery.json"),
+        use=use,
+        not_measured=NOT_MEASURED,
+        gallery=gallery,
         lengths=[charts.length_histogram(label, measured[label]) for label in results.classes],
     )
-    path = results.folder / "report.html"
-    with atomic(path) as draft:
+    with atomic(results.folder / FILE_NAME) as draft:
         # A file name that is not valid Unicode must not cost the report.
         draft.write_text(page, encoding="utf-8", errors="replace")
     if overlays:
         write_overlays(results)
-    return path
+    return results
 
 
-def _review(results: Results) -> tuple[list[Candidate], set[Candidate], dict[str | None, Any]]:
-    """The animals as reviewed so far, those of them that a person added, and the estimates by class (None for all).
+def _title(results: Results) -> str:
+    name = results.folder.resolve().name
+    if name.casefold() in _NAMES_THAT_SAY_NOTHING and results.inputs:
+        return some_of([item.image for item in results.inputs])
+    return name
 
-    Also writes the animals to reviewed-animals.csv.
-    """
+
+def _review(results: Results) -> _Review:
+    """Also writes the reviewed animals to reviewed-animals.csv and detections.gpkg."""
     if not is_reviewed(results.folder):
-        return list(results.detections), set(), {}
+        return _Review([(animal, "unchecked") for animal in results.detections])
     # The statistics take longer to load than a report.
     from lizardseg.survey.review.estimation import animals_from, estimate_from
     from lizardseg.survey.review.ledger import Ledger
@@ -99,73 +130,38 @@ def _review(results: Results) -> tuple[list[Candidate], set[Candidate], dict[str
     write_table(results.folder / "reviewed-animals.csv", [*COLUMNS, "review"], rows)
     labels = (None, *results.classes) if len(results.classes) > 1 else (None,)
     estimates = {label: estimate_from(ledger, label) for label in labels}
-    return [animal for animal, _ in animals], {animal for animal, said in animals if said == "added"}, estimates
+    return _Review(animals, ledger, estimates, [*ledger.warnings, *write_reviewed_layer(results, animals)])
 
 
-def _write_habitat_table(results: Results, habitats: Habitats, animals: list[Candidate]) -> HabitatTable:
-    table = habitat_table(results, habitats, animals)
+def _write_habitat_table(
+    results: Results, habitats: Habitats, animals: list[Candidate], ledger: "Ledger | None"
+) -> HabitatTable:
+    review = None
+    if ledger and ledger.searches:
+        from lizardseg.survey.report.habitat_review import HabitatReview
+
+        review = HabitatReview(ledger, habitats)
+    table = habitat_table(results, habitats, animals, review)
     columns = ["class" if field.name == "label" else field.name for field in fields(HabitatUse)]
     write_table(results.folder / "habitats.csv", columns, [list(astuple(row)) for row in table.rows])
-    if not any(row.area_ha for row in table.rows if row.habitat != OUTSIDE):
-        log.warning(
-            "%s: no habitat covers any searched ground; check its CRS and the inputs' positions", habitats.source
-        )
     return table
 
 
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        optimized=False,
-    )
-    environment.filters |= {"number": _number, "percent": _percent, "many": _many, "uri": _uri, "flat": _flat}
-    environment.globals |= {"ticks": charts.ticks, "crop_side_px": crop_side_px}
-    return environment.get_template("report.html")
+def _habitat_warnings(habitats: Habitats | None, table: HabitatTable | None) -> list[SurveyWarning]:
+    if not habitats or not table or any(row.area_ha for row in table.rows if row.habitat != OUTSIDE):
+        return []
+    message = f"No habitat of {habitats.source} covers any searched ground. Check its CRS and the inputs' positions."
+    return [SurveyWarning("habitats-miss-survey", message)]
 
 
-def _number(value: Any, digits: int = 3, trim: bool = False) -> str:
-    """To `digits` significant figures, but never rounded to tens nor written with an exponent; a dash if unknown."""
-    if not isinstance(value, int | float):
-        return "–"
-    if isinstance(value, int) or not value:
-        return f"{value:,.0f}"
-    text = f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(float(f'{value:.{digits}g}')))), 0)}f}"
-    return text.rstrip("0").rstrip(".") if trim and "." in text else text
-
-
-def _percent(share: Any) -> str:
-    return f"{share:.1%}" if isinstance(share, int | float) else "–"
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _uri(data: bytes, kind: str = "jpeg") -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-
-
-def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Dotted names and their values as text, without those that are unset."""
-    for name, value in settings.items():
-        if isinstance(value, list | tuple) and any(isinstance(entry, dict) for entry in value):
-            value = dict(enumerate(value))
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{name}.")
-        elif value is not None:
-            yield f"{prefix}{name}", _setting(value)
-
-
-def _setting(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_setting, value[:12])) + (", …" if len(value) > 12 else "")
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.5g}"
-    # A report is passed around, and need not tell how its author's disk is laid out.
-    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else str(value)
+def _with_warnings(results: Results, own: list[SurveyWarning]) -> Results:
+    """Put this report's warnings in the place of the last one's, in the folder's JSON files too."""
+    codes = get_args(ReportCode)
+    results = replace(results, warnings=(*(warning for warning in results.warnings if warning.code not in codes), *own))
+    try:
+        stored = json.loads((results.folder / "summary.json").read_bytes())["warnings"]
+    except (FileNotFoundError, ValueError, KeyError):
+        stored = []
+    if [warning for warning in stored if warning["code"] in codes] != list(map(asdict, own)):
+        save_survey(results)
+    return results

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import shapely
@@ -12,6 +13,11 @@ from lizardseg.survey.results import Candidate, Results
 from lizardseg.survey.review import sampling
 from lizardseg.survey.review.plots import body_length_px
 
+_MODEL_FIELDS = (
+    *("kind", "classes", "gate", "gsd_m", "length_px", "window_px", "outlines", "precision", "config", "validation"),
+    *("zoom", "picture_px"),
+)
+
 
 def digest(*parts: object) -> str:
     """Reviews store these, so the same count must give the same digests in every release."""
@@ -19,6 +25,13 @@ def digest(*parts: object) -> str:
         part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part, sort_keys=True).encode() for part in parts
     )
     return hashlib.sha256(b"".join(raw)).hexdigest()[:16]
+
+
+def _identity(model: dict[str, Any]) -> dict[str, Any]:
+    """What tells one trained model from another, the same whichever release describes it."""
+    return {name: model[name] for name in _MODEL_FIELDS if name in model} | (
+        {"format_version": 1} if "format_version" in model else {}
+    )
 
 
 def spot_of(found: Candidate) -> Spot:
@@ -49,7 +62,7 @@ class CandidateTable:
         order = np.lexsort((*self.xy.T, names))
         self.members = _groups(self.inputs, order, len(results.inputs))
         self.in_stratum = _groups(self.strata, order, len(self.classes) * sampling.SCORE_BANDS)
-        self.model = {name: value for name, value in results.model.items() if name not in ("name", "path", "threshold")}
+        self.model = _identity(results.model)
         self.draws = [digest(self.model, names[own], self.xy[own].round()) for own in self.in_stratum]
         self.count = digest(self.draws)
 

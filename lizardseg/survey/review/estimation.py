@@ -10,7 +10,7 @@ from lizardseg.labels.decisions import Decision, is_reviewed
 from lizardseg.survey.results import Candidate, Results, load_results
 from lizardseg.survey.review.intervals import best_next
 from lizardseg.survey.review.ledger import CONFIRMED, REJECTED, VERDICTS, Ledger
-from lizardseg.survey.review.tally import tally
+from lizardseg.survey.review.totals import add_up
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def estimate_from(ledger: Ledger, label: str | None = None) -> Estimate | None:
         )
     if not ledger.entries:
         return None
-    sums = tally(ledger, label)
+    sums = add_up(ledger, label)
     low, high = sums.limits()
     result = Estimate(
         animals=sums.animals,
@@ -85,7 +85,7 @@ def _basis(e: Estimate) -> str:
 def reviewed_animals(results: Results) -> list[Candidate]:
     """The detections, less the rejected, plus confirmed candidates and clicked animals, in their corrected classes.
 
-    A clicked animal has the score 1 and the model's typical length. Before any review, these are the detections.
+    A clicked animal has the score 1 and no length. Before any review, these are the detections.
     """
     if not is_reviewed(results.folder):
         return list(results.detections)
@@ -117,7 +117,7 @@ def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
 def _as_candidate(ledger: Ledger, mark: Decision) -> Candidate:
     item, spot = ledger.results.inputs[ledger.numbers[mark.source]], mark.spot
     lon, lat = item.georef.to_ground(np.array([spot.xy]))[0].tolist() if item.georef else (None, None)
-    # No length in metres: it was not measured, and would distort the report's body lengths.
+    unmeasured = None
     return Candidate(
-        item.image, spot.x, spot.y, spot.score or 1.0, spot.label, *spot.box, spot.length, lon, lat, None, True
+        item.image, *spot.xy, spot.score or 1.0, spot.label, *spot.box, unmeasured, lon, lat, unmeasured, True
     )

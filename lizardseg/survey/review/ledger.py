@@ -21,6 +21,7 @@ from lizardseg.survey.review.candidate_table import CandidateTable, digest, pair
 from lizardseg.survey.review.plots import Plots
 from lizardseg.survey.review.sampling_frame import grounds, sampling_frame
 from lizardseg.survey.sources import locate, source_of
+from lizardseg.survey.warnings import SurveyWarning
 
 VERDICTS = ("", "confirmed", "rejected", "unsure")
 OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
@@ -30,11 +31,18 @@ _PENDING_MARGIN_LENGTHS = 0.5  # A candidate this near some ground reaches into 
 _Record = TypeVar("_Record", Decision, PlotSearch)
 
 
+def _unused_warnings(many: int) -> list[SurveyWarning]:
+    message = (
+        f"{many:,} of the review's decisions are on images that changed or are not in this count, and are not used."
+    )
+    return [SurveyWarning("decisions-unused", message)] if many else []
+
+
 class Ledger:
     """One thread at a time. Inputs, candidates and plots are referred to by number.
 
     Per candidate: `verdicts` (OPEN, ...), `labels` (into `found.classes`, corrected), `drawn` (in the sample).
-    `extras`: marks that are on no candidate. `searches`: by plot. `unused`: how many records are on other images.
+    `extras`: marks that are on no candidate. `searches`: by plot.
 
     Two kinds of undecided (input, spot) are outside the sampling frame. `leftovers` were left to the candidates' review
     by searched plots, but are no longer candidates; they are asked first. `latecomers` came with a lower threshold;
@@ -48,7 +56,7 @@ class Ledger:
         found = self.frame.table
         self.numbers = locate(results.inputs, stored, found.count if len(found) else None)
         self.entries = [entry for entry in stored if entry.source in self.numbers]
-        self.unused = len(stored) - len(self.entries)
+        self.warnings = _unused_warnings(len(stored) - len(self.entries))
         marks = [entry for entry in standing(self.entries) if isinstance(entry, Decision)]
         searches = [entry for entry in self.entries if isinstance(entry, PlotSearch)]
 

@@ -41,6 +41,11 @@ class Plots:
         window = _windows(self._inputs[number], self.grids[number], self._cells[plot] - self._starts[number])
         return number, Window(*map(int, window))
 
+    def interiors(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """An input's plots, and the box of each less its very edge."""
+        plots = np.arange(*np.searchsorted(self._cells, self._starts[number : number + 2]))
+        return plots, _interiors(self._inputs[number], self.grids[number], self._cells[plots] - self._starts[number])
+
     def ground(self, plot: int) -> shapely.Geometry:
         number, window = self.place(plot)
         return polygons(self._inputs[number].searched & shapely.box(*window))
@@ -81,6 +86,10 @@ def _on_ground(item: Input, grid: tuple[int, int]) -> np.ndarray:
     cells = np.arange(grid[0] * grid[1])
     if item.searched.is_empty or item.searched.area >= item.width_px * item.height_px:
         return np.full(len(cells), not item.searched.is_empty)
-    x0, y0, x1, y1 = _windows(item, grid, cells)
     shapely.prepare(item.searched)
-    return shapely.intersects(item.searched, shapely.box(x0 + 0.5, y0 + 0.5, x1 - 0.5, y1 - 0.5))
+    return shapely.intersects(item.searched, _interiors(item, grid, cells))
+
+
+def _interiors(item: Input, grid: tuple[int, int], cells: np.ndarray) -> np.ndarray:
+    x0, y0, x1, y1 = _windows(item, grid, cells)
+    return shapely.box(x0 + 0.5, y0 + 0.5, x1 - 0.5, y1 - 0.5)

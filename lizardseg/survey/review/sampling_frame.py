@@ -52,7 +52,7 @@ def sampling_frame(results: Results, store: Decisions, records: Sequence[ReviewR
     """The frame under which `records` were made, if only the threshold has changed since; or else the count's own."""
     present = CandidateTable(results)
     files = [(item.file_bytes, item.file_sample or item.path, item.gsd_m) for item in results.inputs]
-    settings = {name: value for name, value in results.settings.items() if name not in _IRRELEVANT_SETTINGS}
+    settings = {name: value for name, value in results.settings.items() if value and name not in _IRRELEVANT_SETTINGS}
     key = digest(present.model, grounds(results), files, settings)
     fixed = (store.design(key) or b"").decode()
     if fixed == present.count or not any(record.count == fixed for record in records):

@@ -9,9 +9,10 @@ from scipy import stats
 from lizardseg.errors import LizardsegError
 from lizardseg.files import write_json
 from lizardseg.survey.boundary import Boundary
-from lizardseg.survey.report.habitat_use import OUTSIDE, habitat_table, selection
-from lizardseg.survey.report.habitats import Habitats, load_habitats, read_habitats
+from lizardseg.survey.report.habitat_use import habitat_table
+from lizardseg.survey.report.habitats import OUTSIDE, Habitats, load_habitats, read_habitats
 from lizardseg.survey.report.reporting import report
+from lizardseg.survey.report.selection import NOT_MEASURED, selection
 from tests.survey.report_surveys import (
     EAST,
     GRID_HA,
@@ -46,7 +47,7 @@ def test_selection_agrees_with_a_worked_example(tmp_path):
     assert [row.standardised_ratio for row in rows] == pytest.approx([8 / 11, 2 / 11, 1 / 11], rel=1e-5)
     assert [row.selection_se for row in rows] == pytest.approx([0.48990, 0.15275, 0.07638], abs=1e-5)
     assert [row.density_per_ha * GRID_HA for row in rows] == pytest.approx([400, 100, 50], rel=1e-5)
-    assert [row.verdict for row in rows] == ["preferred", "no clear preference", "avoided"]
+    assert [row.verdict for row in rows] == [NOT_MEASURED] * 3
     for row, share in zip(rows, (0.1, 0.3, 0.6), strict=True):
         exact = np.array(stats.binomtest(row.count, 100).proportion_ci(1 - 0.05 / 3)) / share
         assert (row.selection_low, row.selection_high) == pytest.approx(exact, rel=1e-5)
@@ -105,7 +106,7 @@ def test_only_searched_ground_is_available_and_an_animal_on_an_edge_counts_once(
     table = table_of(tmp_path, [item], [animal(500, 200), animal(10, 10, counted=False)], features)
     assert shares(table) == {"a": (0, 0.25), "b": (1, 0.05), "beside": (0, 0), "far": (0, 0)}
     empty, _, beside, _ = table.rows
-    assert (empty.selection_ratio, empty.selection_low, empty.verdict) == (0, 0, "no clear preference")
+    assert (empty.selection_ratio, empty.selection_low, empty.verdict) == (0, 0, NOT_MEASURED)
     assert empty.selection_high == pytest.approx((1 - 0.0125) / (5 / 6), rel=1e-4)
     assert (beside.density_per_ha, beside.selection_ratio, beside.verdict) == (None, None, "not searched")
     assert table.overlap_ha == 0
@@ -113,7 +114,7 @@ def test_only_searched_ground_is_available_and_an_animal_on_an_edge_counts_once(
 
 def test_with_no_animals_there_is_a_density_limit_but_no_ratio(tmp_path):
     (row,) = table_of(tmp_path, [mosaic()], [], [(strip(-9, 109), "a")]).rows
-    assert (row.density_per_ha, row.selection_ratio, row.verdict) == (0, None, "no animals")
+    assert (row.density_per_ha, row.selection_ratio, row.verdict) == (0, None, NOT_MEASURED)
     assert row.density_high == pytest.approx(-np.log(0.025) / GRID_HA, rel=1e-4)
 
 
@@ -184,15 +185,6 @@ def test_habitats_outlive_their_file_and_stay_text_in_a_spreadsheet(tmp_path):
     report(survey(tmp_path / "out", [mosaic()], [animal(5, 5, label="@x")], classes=("@x",)).folder)
     (row,) = csv.DictReader((tmp_path / "out/habitats.csv").read_text().splitlines())
     assert (row["habitat"], row["class"], row["count"]) == ("'=1+1", "'@x", "1")
-
-
-def test_habitats_that_miss_the_survey_are_warned_of(tmp_path, monkeypatch):
-    warned = []
-    monkeypatch.setattr(
-        "lizardseg.survey.report.reporting.log.warning", lambda text, *values: warned.append(text % values)
-    )
-    report(survey(tmp_path, [mosaic()], []), habitats=layer(tmp_path / "h.geojson", [(strip(500, 600), "a")]))
-    assert "no habitat covers any searched ground" in warned[0]
 
 
 def test_kept_habitats_of_format_1_open_and_later_ones_are_refused(tmp_path):

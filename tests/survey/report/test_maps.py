@@ -47,8 +47,8 @@ def test_distant_sites_get_a_map_each_and_neighbours_share_one(tmp_path):
     inputs = [mosaic(), mosaic("next.tif", EAST + 100), mosaic("far.tif", crs="EPSG:32718"), photo()]
     maps = maps_of(tmp_path, inputs, [animal(5, 5, item.image) for item in inputs])
     assert [(m.title, m.count, m.unit) for m in maps] == [
-        ("Site 1", 1, "m"),
-        ("Site 2", 2, "m"),
+        ("Site 1: far.tif", 1, "m"),
+        ("Site 2: site.tif and 1 more", 2, "m"),
         ("photo.jpg", 1, "px"),
     ]
 
@@ -72,3 +72,24 @@ def test_an_animal_of_a_frame_that_kept_no_ground_is_marked(tmp_path):
     (drawn,) = maps_of(tmp_path, [mosaic(), mosaic("b.tif", searched=shapely.Polygon())], [animal(200, 300, "b.tif")])
     x, y = map(float, re.findall(r"[\d.]+", "".join(drawn.marks.values()))[:2])
     assert (x, y) == pytest.approx((300, 300), abs=1)
+
+
+def test_sites_share_one_scale_of_colours(tmp_path):
+    crowd = [animal(x, y) for x in range(10, 1000, 20) for y in range(10, 1000, 20)]
+    few = [animal(x, 500, "far.tif") for x in (100, 900)]
+    dense, sparse = maps_of(tmp_path, [mosaic(), mosaic("far.tif", EAST + 9000)], crowd + few)
+    assert dense.levels == sparse.levels
+    assert all(dense.bands[-1:]) and not any(sparse.bands)
+
+
+def test_a_row_of_small_plots_far_apart_gets_a_map_each(tmp_path):
+    inputs = [mosaic(f"{i}.tif", EAST + 2000 * i, size=(100, 100)) for i in range(9)]
+    assert len(maps_of(tmp_path, inputs, [])) == 9
+
+
+def test_ground_that_failed_is_marked(tmp_path):
+    item = replace(mosaic(searched=shapely.box(0, 0, 500, 1000)), error="damaged")
+    (drawn,) = maps_of(tmp_path, [item], [])
+    rgb = cv2.imdecode(np.frombuffer(drawn.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB).astype(int)
+    redness = rgb[500, :, 0] - rgb[500, :, 2]
+    assert drawn.failed and redness[350] < 30 < redness[850]

@@ -1,10 +1,11 @@
 import base64
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import cv2
@@ -16,9 +17,10 @@ from playwright.sync_api import sync_playwright
 from lizardseg.cli._main import main
 from lizardseg.imagery import encode_picture
 from lizardseg.survey.report.reporting import report
-from lizardseg.survey.results import Results
+from lizardseg.survey.results import Results, load_results, without_length
 from lizardseg.survey.review.estimation import estimate
 from lizardseg.survey.review.ledger import Ledger
+from lizardseg.survey.warnings import SurveyWarning
 from tests.survey.report_surveys import MODEL, animal, layer, mosaic, photo, strip, survey, with_pixels
 
 HERD = [animal(20 + 30 * i, 500, score=0.51 + i / 100) for i in range(30)]
@@ -70,7 +72,7 @@ def test_it_leads_with_count_area_and_density_by_class_and_invents_no_interval(t
     for fact in (
         "“dunes”",
         "at least 0.5",
-        "precision was 90.0% and recall 80.0%",
+        "on 200 held-out animals, precision was 90.0% and recall 80.0%",
         "model.filters 16",
         "stages.0.epochs 3",
         "area site.gpkg",
@@ -95,6 +97,9 @@ def test_it_fits_a_phone_and_prints_on_a_few_pages(tmp_path, opened):
     assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 4
     page.set_viewport_size({"width": 380, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 380
+    verdict = page.locator(".verdict").first.bounding_box()
+    assert verdict["x"] + verdict["width"] <= 380
+    assert page.locator(".edges text").first.bounding_box()["height"] >= 10
 
 
 def test_names_with_markup_stay_text(tmp_path, opened):
@@ -126,9 +131,16 @@ def test_it_says_what_failed_and_what_is_unknown(tmp_path, opened):
     page = opened(
         report(survey(tmp_path, [mosaic(), photo(), broken], [*HERD, animal(5, 5, "photo.jpg")], model=model))
     )
-    assert "bad.jpg: not an image" in words(page, ".alert")
+    assert "bad.jpg: not an image" in words(page, "#failed")
+    assert "incomplete: 1 of 3 images" in words(page, "#methods")
     assert words(page, "#density").startswith("unknown")
-    for fact in ("counted one by one", "used as they are", "30 detections in 1.00 ha", "composited or rendered"):
+    for fact in (
+        "counted in both",
+        "used as they are",
+        "not the model's own 0.7",
+        "30 detections in 1.00 ha",
+        "composited or rendered",
+    ):
         assert fact in words(page, "#result")
     assert "own threshold of 0.7" in words(page, "#methods")
     assert "/moved" not in page.content()
@@ -140,6 +152,62 @@ def test_an_empty_survey_and_a_bare_model(tmp_path, opened, model):
     assert words(page, "#count").startswith("0 detections")
     assert "no validation scores" in words(page, "#methods")
     assert "None" not in words(page, "body")
+    assert "may be false" not in words(page, "#result")
+
+
+@pytest.mark.parametrize(
+    ("validation", "warnings", "said"),
+    [
+        ({**MODEL["validation"], "animals": 3}, (), "too few animals (3)"),
+        ({**MODEL["validation"], "animals": None}, (), "unknown number of animals"),
+        ({"animals": 5, "composited": False}, (), "no validation scores"),
+        (MODEL["validation"], (SurveyWarning("unfamiliar_ground", "Other ground."),), "do not apply"),
+    ],
+)
+def test_scores_that_say_nothing_of_this_survey_are_not_quoted(tmp_path, validation, warnings, said):
+    results = survey(tmp_path, [mosaic()], HERD, model={**MODEL, "validation": validation})
+    page = report(replace(results, warnings=warnings)).read_text()
+    assert said in page
+    assert "90.0%" not in page and "0.847" not in page
+
+
+@pytest.mark.parametrize("outlines", [True, False])
+def test_lengths_and_outline_scores_appear_only_where_measured(tmp_path, outlines):
+    model = {**MODEL, "outlines": outlines, "validation": {**MODEL["validation"], "jaccard": 0.4, "accuracy": 0.99}}
+    animals = HERD if outlines else map(without_length, HERD)
+    page = report(survey(tmp_path, [mosaic()], animals, model=model)).read_text()
+    assert [text in page for text in ("Jaccard", "Pixel accuracy", "Body lengths", "length_px")] == [outlines] * 4
+
+
+def test_the_reports_own_warnings_join_the_one_list_until_they_are_mended(tmp_path, opened, capsys):
+    folder = survey(tmp_path / "out", [mosaic(), photo()], HERD).folder
+    for left, last in [(500, "habitats-miss-survey"), (0, "no-position")]:
+        habitats = layer(tmp_path / "h.geojson", [(strip(left, left + 50), "dune")])
+        assert main(["report", str(folder), "--habitats", str(habitats)]) == 0
+        stored = json.loads((folder / "summary.json").read_text())["warnings"]
+        assert stored[-1]["code"] == last
+        assert stored == list(map(asdict, load_results(folder).warnings))
+        assert capsys.readouterr().err.splitlines() == [f"warning [{w['code']}]: {w['message']}" for w in stored]
+        page = opened(folder / "report.html")
+        assert page.locator("#warnings li").all_inner_texts() == [f"{w['message']} {w['code']}" for w in stored]
+        assert page.locator("#warnings").bounding_box()["y"] < page.locator("#count").bounding_box()["y"]
+
+
+def test_a_mark_on_the_map_leads_to_its_picture_and_position(tmp_path, opened):
+    animals = [replace(animal(300, 300, score=0.6), lon=15.000381, lat=45.153207), animal(700, 700)]
+    page = opened(report(survey(tmp_path / "results", [with_pixels(mosaic(), tmp_path, BLANK)], animals)))
+    page.locator(".places a circle").first.click()
+    assert words(page, ":target") == "2 · 0.60 · 20 cm 45.153207° N 15.000381° E"
+    assert words(page, "h1") == "site.tif"
+
+
+def test_the_dates_of_the_photos_and_what_is_still_unchecked_are_said(tmp_path, opened):
+    inputs = [replace(mosaic(), taken="2026-05-02T10:00:00"), replace(photo(), taken="2026-05-01T09:00:00")]
+    results = survey(tmp_path, inputs, HERD)
+    Ledger(results).decide("rejected")
+    page = opened(report(results))
+    assert "2026-05-01 to 2026-05-02" in page.text_content("header")
+    assert words(page, ".legend").startswith("29 detections")
 
 
 def test_a_survey_in_which_nothing_was_searched_does_not_claim_zero(tmp_path, opened):
@@ -153,6 +221,7 @@ def test_after_a_review_it_shows_the_estimate_and_the_reviewed_animals(tmp_path,
     for verdict in ["rejected"] * 3 + ["confirmed"] * 7:
         ledger.decide(verdict)
     assert words(opened(report(results)), "#count") == "7 visible animals, estimated 95% interval: at least 7"
+    assert "No plot was searched" in words(opened(report(results)), "#methods")
     x0, y0, _, _ = ledger.plots.ground(ledger.next_plots(1)[0]).bounds
     ledger.click(x0 + 3, y0 + 3, "lizard")
     ledger.finish_plot()

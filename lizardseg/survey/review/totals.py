@@ -26,7 +26,7 @@ class Subarea(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class ReviewTotals:
     """Candidates by verdict, and `clicked` animals. `leftovers` are undecided candidates that the count has lost.
 
     `among_leftovers`: the animals expected among those.
@@ -77,7 +77,7 @@ class _Miss(NamedTuple):
     chance: float
 
 
-def tally(ledger: Ledger, label: str | None = None, area: Subarea | None = None) -> Tally:
+def add_up(ledger: Ledger, label: str | None = None, area: Subarea | None = None) -> ReviewTotals:
     """For one class or for all, in one area or everywhere."""
     area = area or Subarea(np.ones(len(ledger.found), bool), np.ones(len(ledger.plots), bool), lambda *_: True)
     wanted = area.candidates & (label is None or ledger.labels == ledger.found.classes.index(label))
@@ -104,7 +104,7 @@ def tally(ledger: Ledger, label: str | None = None, area: Subarea | None = None)
     among_candidates = _among_candidates(ledger, area.candidates, wanted)
     found_per_plot = (with_verdict(CONFIRMED) + among_candidates.guess) / max(area.plots.sum(), 1)
     sample = [plot for plot in ledger.drawn_plots() if area.plots[plot]]
-    return Tally(
+    return ReviewTotals(
         confirmed=with_verdict(CONFIRMED) + extras_that_are("confirmed"),
         rejected=with_verdict(REJECTED) + extras_that_are("rejected"),
         unsure=with_verdict(UNSURE) + extras_that_are("unsure"),
