@@ -140,7 +140,7 @@ def _write_habitat_table(
     if ledger and ledger.searches:
         from lizardseg.survey.report.habitat_review import HabitatReview
 
-        review = HabitatReview(ledger, habitats)
+        review = HabitatReview(ledger, habitats, animals)
     table = habitat_table(results, habitats, animals, review)
     columns = ["class" if field.name == "label" else field.name for field in fields(HabitatUse)]
     write_table(results.folder / "habitats.csv", columns, [list(astuple(row)) for row in table.rows])

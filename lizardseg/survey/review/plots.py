@@ -52,9 +52,15 @@ class Plots:
 
     def at(self, number: int, x: float, y: float) -> int | None:
         """The plot that holds a point of an input."""
-        cell = self._starts[number] + self._cell(number, np.array([[x, y]]))[0]
-        plot = int(np.searchsorted(self._cells, cell))
-        return plot if plot < len(self) and self._cells[plot] == cell else None
+        plots = self.holding(number, np.array([[x, y]]))
+        return int(plots[0]) if len(plots) else None
+
+    def holding(self, number: int, xy: np.ndarray) -> np.ndarray:
+        """The plot of each point of an input that lies in one."""
+        cells = self._starts[number] + self._cell(number, xy)
+        plots = np.searchsorted(self._cells, cells)
+        in_range = plots < len(self)
+        return plots[in_range][self._cells[plots[in_range]] == cells[in_range]]
 
     def _cell(self, number: int, xy: np.ndarray) -> np.ndarray:
         item, grid = self._inputs[number], np.array(self.grids[number])

@@ -273,7 +273,7 @@ def test_an_earlier_result_stands_until_the_new_one_is_whole(site, model, out, m
 
     lizardseg.count(site, model, out)
     before = contents(out)
-    monkeypatch.setattr(counting, "report", no_room)
+    monkeypatch.setattr(counting, "write_report", no_room)
     with pytest.raises(OutputError, match="No space"):
         lizardseg.count(site, model, out, threshold=0.999)
     assert contents(out) == before

@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 from lizardseg.survey.report.reporting import report
-from lizardseg.survey.report.selection import NOT_MEASURED, selection
+from lizardseg.survey.report.selection import NOT_MEASURED, Measured, selection
 from lizardseg.survey.review import intervals
 from lizardseg.survey.review.totals import ReviewTotals
 from tests.survey.report_surveys import layer
@@ -55,6 +55,15 @@ def test_false_detections_do_not_mask_a_habitat_that_is_avoided(tmp_path):
     assert [rows[name]["estimate"] for name in ("open", "scrub", "speck")] == [str(len(animals)), "0", ""]
 
 
+def test_one_herd_shows_no_preference(tmp_path):
+    herd = [(30 + 40 * column, 30 + 40 * row) for column in range(8) for row in range(5)]
+    rows = reviewed(tmp_path, herd, herd, 40, 10, size=(6000, 400))
+    assert [(row["estimate"], row["verdict"]) for row in rows.values()] == [
+        ("40", "no clear preference"),
+        ("0", "no clear preference"),
+    ]
+
+
 def test_a_whole_review_gives_each_habitat_its_true_number(tmp_path):
     animals = [(100, 100), (2890, 100), (2910, 300), (3400, 200), (3500, 200)]
     rows = reviewed(tmp_path, animals, [(100, 100), (900, 100), (3400, 200)], 3, 6, size=(3600, 400))
@@ -75,6 +84,6 @@ def test_with_no_preference_and_unequal_detection_a_verdict_is_rare():
             seen = {"confirmed": found.sum(), "clicked": missed.sum(), "plots_drawn": sampled, "missed": unseen}
             nothing = dict.fromkeys(("rejected", "unsure", "unreviewed", "leftovers", "among_leftovers"), 0)
             measured[name] = ReviewTotals(**seen, **nothing, among_candidates=intervals.Unseen(), candidates_drawn=0)
-        rows = selection(dict.fromkeys(measured, 1.0), [0, 0, 0], "", measured)
+        rows = selection(dict.fromkeys(measured, 1.0), [0, 0, 0], "", Measured(measured))
         verdicts.append(any(row.verdict != "no clear preference" for row in rows))
     assert np.mean(verdicts) <= 0.05

@@ -2,7 +2,7 @@
 const $ = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 
-const DOT_PX = 3; // On screen: the radius of the dot that marks an animal's middle.
+const DOT_PX = 3; // On screen: the radius of the dot that marks an animal's middle, as review.css draws it.
 const SLOW_SAVE_MS = 500;
 
 let state; // The server's last answer.
@@ -106,7 +106,7 @@ function draw(svg, item, viewBox, markers) {
 }
 
 const ring = (cx, cy, r, kind) => shape("circle", { cx, cy, r, class: `marker ${kind}` });
-const dot = (x, y, kind) => shape("path", { d: `M${x} ${y}h0`, class: `marker dot ${kind}-dot`, style: `stroke-width: ${2 * DOT_PX}px` });
+const dot = (x, y, kind) => shape("path", { d: `M${x} ${y}h0`, class: `marker dot ${kind}-dot` });
 const ringRadius = (item) => item.span * 0.7;
 const magnify = (x, y, span) => $("loupe").setAttribute("viewBox", `${x - 1.6 * span} ${y - 1.2 * span} ${3.2 * span} ${2.4 * span}`);
 
