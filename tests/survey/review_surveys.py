@@ -7,6 +7,7 @@ import shapely
 
 from lizardseg.imagery import Georef, write_picture
 from lizardseg.survey.results import Candidate, Input, Results, load_results, save_results
+from lizardseg.survey.review.estimation import animals_from
 from lizardseg.survey.review.ledger import Ledger
 
 LENGTH = 20  # So plots are at most 600 by 400 pixels.
@@ -39,6 +40,10 @@ def count(folder, inputs, found, threshold=0.5, classes=("lizard",), model="firs
     candidates = tuple(candidate(*row) for row in found)
     save_results(Results(folder / "results", tuple(inputs), candidates, classes, threshold, described, {}))
     return load_results(folder / "results")
+
+
+def reviewed_animals(results):
+    return [animal for animal, _ in animals_from(Ledger(results))]
 
 
 def check(results, animals, many=math.inf):

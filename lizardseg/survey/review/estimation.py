@@ -82,18 +82,11 @@ def _basis(e: Estimate) -> str:
     return f"{text} Animals under cover are not included."
 
 
-def reviewed_animals(results: Results) -> list[Candidate]:
+def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
     """The detections, less the rejected, plus confirmed candidates and clicked animals, in their corrected classes.
 
-    A clicked animal has the score 1 and no length. Before any review, these are the detections.
+    With each, what the review said: confirmed, unsure, unchecked, or added by a click. An added one has the score 1.
     """
-    if not is_reviewed(results.folder):
-        return list(results.detections)
-    return [animal for animal, _ in animals_from(Ledger(results))]
-
-
-def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
-    """`reviewed_animals`, each with what the review said: confirmed, unsure, unchecked, or added by a click."""
     animals = []
     for index, (found, verdict) in enumerate(zip(ledger.frame.now, ledger.verdicts.tolist(), strict=True)):
         if verdict == CONFIRMED or (found.counted and verdict != REJECTED):

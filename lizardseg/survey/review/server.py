@@ -18,6 +18,7 @@ from lizardseg.survey.review.app import create_app
 from lizardseg.survey.review.estimation import Estimate, estimate
 from lizardseg.survey.review.ledger import Ledger
 from lizardseg.survey.sources import require_images, source_of, with_images_in
+from lizardseg.survey.warnings import log_warnings
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,7 @@ def serving(folder: PathLike, port: int = 0, images: PathLike | None = None) -> 
     results = load_results(folder)
     with locked(results.folder):
         ledger = _open_ledger(results, images)
+        log_warnings(ledger.warnings)
         secret, finished = secrets.token_hex(12), threading.Event()
         sockets: dict[int, Any] = {}
         # The page asks for several pictures at once; waitress would warn each time that they wait their turn.

@@ -16,7 +16,8 @@ from lizardseg.files import PathLike, write_table
 from lizardseg.imagery.georef import LONLAT, reproject
 from lizardseg.survey.boundary import field_text, read_polygons
 from lizardseg.survey.results import Results, load_results
-from lizardseg.survey.review.estimation import reviewed_animals
+from lizardseg.survey.review.estimation import animals_from
+from lizardseg.survey.review.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def visits(
     names, shapes = _polygons(sites, site_field, crs) if sites else _cells(grounds, cell_m)
 
     tree = shapely.STRtree(shapes)
-    counts, areas_ha, left_out = [], [], []
+    counts, areas_ha, left_out, unreviewed = [], [], [], []
     for survey, ground in zip(surveys, grounds, strict=True):
         shapely.prepare(ground)
         whole = shapely.contains(ground, shapes)
@@ -59,7 +60,10 @@ def visits(
         searched = shapely.area(shapes) * whole
         searched[part] = shapely.area(shapely.intersection(ground, shapes[part]))
         covered = searched >= (min_cover - 1e-6) * shapely.area(shapes)
-        places = [(a.lon, a.lat) for a in reviewed_animals(survey) if label in (None, a.label)]
+        animals = [(a, said) for a, said in animals_from(Ledger(survey)) if label in (None, a.label)]
+        places = [(a.lon, a.lat) for a, _ in animals]
+        if unchecked := sum(said == "unchecked" for _, said in animals):
+            unreviewed.append((survey.folder, unchecked, len(animals)))
         # The nudge gives an animal on a shared edge to one side.
         animal, site = tree.query(shapely.points(reproject(np.array(places, float), LONLAT, crs) + 1e-5), "within")
         if lost := len(places) - len(set(animal[covered[site]])):
@@ -73,6 +77,8 @@ def visits(
         raise ConfigError(f"no visit searched {min_cover:.0%} of any site; {remedy}, or lower --min-cover")
     for numbers_lost in left_out:
         log.info("%s: %d of %d animals are in no site that it covered", *numbers_lost)
+    for numbers_unchecked in unreviewed:
+        log.warning("%s: %d of %d detections are unchecked, and may be false; review them first", *numbers_unchecked)
     centres = reproject(shapely.get_coordinates(shapely.centroid(shapes)), crs, LONLAT)
     table = np.column_stack([*counts, centres, shapely.area(shapes) / 10_000, *areas_ha]).round(7).tolist()
     numbers = range(1, len(surveys) + 1)

@@ -8,11 +8,11 @@ import shapely
 from lizardseg.cli._main import main
 from lizardseg.errors import ConfigError, ResultsError
 from lizardseg.labels.formats.reviewed import read_reviewed
-from lizardseg.survey.review.estimation import estimate, estimate_from, reviewed_animals
+from lizardseg.survey.review.estimation import estimate, estimate_from
 from lizardseg.survey.review.ledger import Ledger
 from lizardseg.survey.review.plots import Plots
 from lizardseg.survey.review.views import candidate_view, plot_view
-from tests.survey.review_surveys import check, count, image, search, utm
+from tests.survey.review_surveys import check, count, image, reviewed_animals, search, utm
 
 FOUND = [(100, 100, 0.9), (700, 100, 0.8), (300, 500, 0.7), (900, 600, 0.45), (500, 300, 0.3)]
 ANIMALS = [(100, 100), (700, 100), (900, 600), (1100, 700)]

@@ -20,11 +20,11 @@ from lizardseg.errors import ConfigError, ImageError, OutputError
 from lizardseg.imagery import Window, read_picture
 from lizardseg.labels import decisions
 from lizardseg.survey.review.app import create_app
-from lizardseg.survey.review.estimation import estimate, reviewed_animals
+from lizardseg.survey.review.estimation import estimate
 from lizardseg.survey.review.ledger import Ledger
 from lizardseg.survey.review.server import serving
 from lizardseg.survey.review.views import picture
-from tests.survey.review_surveys import count, image
+from tests.survey.review_surveys import count, image, reviewed_animals
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

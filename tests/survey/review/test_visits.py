@@ -37,6 +37,12 @@ def test_grid_cells_are_na_where_a_visit_did_not_cover_them(tmp_path, flights):
     assert [row[1] for row in table(tmp_path, *flights, "--class", "lizard")[1:]] == ["1", "1"]
 
 
+def test_a_visit_with_unchecked_detections_is_named(tmp_path, flights, capsys):
+    table(tmp_path, *flights)
+    [line] = [line for line in capsys.readouterr().err.splitlines() if "unchecked" in line]
+    assert line.startswith(f"{flights[0]}: 3 of 3 detections")
+
+
 def test_polygons_in_degrees_keep_their_names_as_text(tmp_path, flights):
     def site(name, x0, x1):
         ring = utm().to_ground(np.array([[x0, 50], [x1, 50], [x1, 1900], [x0, 1900], [x0, 50]])).tolist()
