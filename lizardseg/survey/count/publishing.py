@@ -85,6 +85,10 @@ def staged(folder: Path) -> Iterator[Path]:
 
     The result that is written there then replaces the one in `folder`, by renaming alone.
     """
+    if (folder / DECISIONS).is_file():
+        from lizardseg.survey.review.sampling_frame import fix_before_recount  # Most counts have no review.
+
+        fix_before_recount(folder)
     stage = folder / WORK / "stage" / folder.resolve().name
     shutil.rmtree(stage.parent, ignore_errors=True)
     try:

@@ -207,15 +207,11 @@ class Ledger:
         near = self.found.within(number, box, _PENDING_MARGIN_LENGTHS)
         return tuple(self.found.spot(i) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
 
-    def fix_frame(self) -> None:
-        """From now on, a recount at another threshold leaves the review with these candidates."""
+    def _add(self, number: int, kind: type[_Record], **fields: Any) -> _Record:
+        """Store an entry about an input. If that fails, nothing has changed."""
         if not self.frame.fixed:
             self.frame.fix(self.store)
             self.frame = replace(self.frame, fixed=True)
-
-    def _add(self, number: int, kind: type[_Record], **fields: Any) -> _Record:
-        """Store an entry about an input. If that fails, nothing has changed."""
-        self.fix_frame()
         entry = self.store.add(kind(source=source_of(self.results.inputs[number]), count=self.found.count, **fields))
         self.entries.append(entry)
         self.numbers[entry.source] = number

@@ -7,12 +7,14 @@ the estimate stays as it is.
 import json
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from operator import attrgetter
+from pathlib import Path
 
 from lizardseg.errors import ResultsError
 from lizardseg.labels.decisions import Decisions, ReviewRecord
-from lizardseg.survey.results import Candidate, Results
+from lizardseg.survey.results import Candidate, Results, load_results
 from lizardseg.survey.review.candidate_table import CandidateTable, digest
 
 # Settings that cannot change what the model sees on the searched ground.
@@ -69,6 +71,16 @@ def sampling_frame(results: Results, store: Decisions, records: Sequence[ReviewR
             else:
                 latecomers.append(results.candidates[index])
     return SamplingFrame(key, True, table, now, latecomers)
+
+
+def fix_before_recount(folder: Path) -> None:
+    """Store the frame of a review that has none, as release 0.1.0 left them, while its count is still in `folder`."""
+    with suppress(ResultsError):  # A damaged count may be replaced, and the new one's report names a damaged review.
+        store = Decisions(folder)
+        if records := store.read():
+            frame = sampling_frame(load_results(folder), store, records)
+            if not frame.fixed and any(record.count == frame.table.count for record in records):
+                frame.fix(store)
 
 
 def _stored_candidates(store: Decisions, count: str) -> tuple[Candidate, ...]:

@@ -50,8 +50,6 @@ def _open_ledger(results: Results, images: PathLike | None) -> Ledger:
         save_survey(moved)
     if links := {old: new for old, number in ledger.numbers.items() if (new := source_of(moved.inputs[number])) != old}:
         ledger.store.relink(links)
-    if ledger.entries:
-        ledger.fix_frame()
     return ledger
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import shapely
 
+import lizardseg
 from lizardseg.cli._main import main
 from lizardseg.errors import ConfigError, ResultsError
 from lizardseg.labels.formats.reviewed import read_reviewed
@@ -12,6 +13,8 @@ from lizardseg.survey.review.estimation import estimate, estimate_from
 from lizardseg.survey.review.ledger import Ledger
 from lizardseg.survey.review.plots import Plots
 from lizardseg.survey.review.views import candidate_view, plot_view
+from tests.standin import make_model, scene
+from tests.survey.count.surveys import mosaic
 from tests.survey.review_surveys import check, count, image, reviewed_animals, search, utm
 
 FOUND = [(100, 100, 0.9), (700, 100, 0.8), (300, 500, 0.7), (900, 600, 0.45), (500, 300, 0.3)]
@@ -150,6 +153,18 @@ def test_a_review_with_no_stored_frame_takes_dropped_candidates_for_what_their_l
     before, recount = estimate(results), at_threshold(tmp_path, inputs, found, 0.95)
     assert len(Ledger(recount).leftovers) > 20
     assert estimate(recount).animals == pytest.approx(before.animals, rel=0.03)
+
+
+def test_a_recount_first_fixes_the_frame_of_a_review_that_has_none(tmp_path):
+    rgb = scene(1200, 800, [(100, 100), (700, 500)], onto=scene(1200, 800, [(300, 200), (900, 700)], strength=0.5))
+    arguments = (mosaic(tmp_path / "site.tif", rgb), make_model(tmp_path / "model"), tmp_path / "results")
+    results = lizardseg.count(*arguments)
+    ledger = search(results, [], 3)
+    with closing(sqlite3.connect(ledger.store.path)) as db, db:
+        db.execute("DELETE FROM designs WHERE draw != ?", (ledger.plot_draw,))
+    before, recount = estimate(results), lizardseg.count(*arguments, threshold=0.97)
+    assert (len(results.candidates), len(recount.candidates)) == (4, 2)
+    assert estimate(recount) == before
 
 
 def test_what_another_model_dropped_from_searched_plots_is_asked_first(tmp_path):

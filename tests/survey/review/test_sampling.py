@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from experiments.interval_coverage import measure
+from experiments.interval_coverage import measure, measure_recounts
 from lizardseg.survey.review import intervals, sampling
 
 
@@ -18,6 +18,11 @@ def test_the_interval_holds_the_truth_and_beats_random_plots(case):
 @pytest.mark.parametrize("detector", ["merges crowds", "wrong species"])
 def test_the_interval_holds_the_truth_when_the_model_hides_the_colonies(detector):
     assert measure(300, "dense", detector, True, 25)["held"] >= 0.93
+
+
+def test_in_simulated_recounts_only_more_review_moves_the_estimate():
+    moved = [measured["moved"] > 0 for measured in measure_recounts(3).values()]
+    assert moved == [False, False, False, True, True, True]
 
 
 @pytest.mark.parametrize("hits", [0, 3, 25, 50])
