@@ -69,8 +69,9 @@ class Tile:
 class Searcher:
     """A model's compiled networks, shared by any number of threads.
 
-    `threshold` replaces the model's. `exhaustive` makes the first look the paper's 32 passes a pixel, and averages
-    every second look. `device` is for callers that must not use a GPU.
+    `threshold` replaces the model's in deciding what counts, and a lower one keeps fainter detections. The search
+    follows the model's own, so that a score is the same whatever is asked for. `exhaustive` makes the first look the
+    paper's 32 passes a pixel, and averages every second look. `device` is for callers that must not use a GPU.
     """
 
     def __init__(
@@ -79,8 +80,8 @@ class Searcher:
         self.model, self.exhaustive, self._device = model, exhaustive, device
         self.threshold = model.threshold if threshold is None else threshold
         self._decoding = decoding = model.decoding
-        self.floor = decoding.near_miss * self.threshold
-        self._gate = logit(min(model.gate, self.threshold))
+        self.floor = decoding.near_miss * min(self.threshold, model.threshold)
+        self._gate = logit(min(model.gate, model.threshold))
         predict, masks_only = model.settings.predict, model.settings.preset == "paper"
         self._tile_px = predict.tile_px
         self._averaging = "always" if exhaustive else predict.averaging
@@ -204,7 +205,7 @@ class Searcher:
 
     def _second_look(self, rgb: np.ndarray, window: Window, heat_map: HeatMap) -> tuple[Maps, np.ndarray]:
         """A window's maps, averaged over more views while the call is close, and the (x, y) of the peaks to follow."""
-        side, threshold, decoding = self.model.window_px, logit(self.threshold), self._decoding
+        side, threshold, decoding = self.model.window_px, logit(self.model.threshold), self._decoding
         # The first look knows the ground best, but takes any odd object for an animal: only its doubt counts.
         doubt = self._first_weight * min(heat_map.at(window), 0)
         means = progressive_tta(self._close, np.ascontiguousarray(cut(rgb, window)))
@@ -257,7 +258,9 @@ class Searcher:
                 middle = window.grown(-reach // 2).clipped(picture.shape[1], picture.shape[0])
                 picture[middle.slices] = values[middle.moved(-area.x0, -area.y0).slices]
         if "centres" not in maps:
-            return [d.placed(area.x0, area.y0) for d in from_mask(maps["mask"], floor) if d.score >= self.floor]
+            # A mask's floor shapes its parts, and with them their scores.
+            parts = from_mask(maps["mask"], logit(self._decoding.near_miss * self.model.threshold))
+            return [d.placed(area.x0, area.y0) for d in parts if d.score >= self.floor]
         stride = area.height // len(maps["centres"])
         found = peaks(heat(maps), floor, stride)
         middles = _middles(windows) - (area.x0, area.y0)

@@ -56,7 +56,7 @@ class BoxSearcher:
     def __init__(self, model: Detector, threshold: float | None = None, floor: float | None = None) -> None:
         self.model, self.section = model, model.settings.detector
         self.threshold = model.threshold if threshold is None else threshold
-        self.floor = min(floor or 1, model.decoding.near_miss * self.threshold)
+        self.floor = min(floor or 1, model.decoding.near_miss * min(self.threshold, model.threshold))
         self.whole = self.section.view == "whole"
         self._network = load_network(model, "first", usual_px=self.section.side_px)
 

@@ -115,3 +115,23 @@ def test_a_real_model_finds_the_same_animals_whatever_the_tile_size(trained):
         )
         found = Searcher(model, exhaustive=exhaustive).search(Pixels(rgb, None)).detections
         assert_same_places(places(found, trained.threshold), [shape.centroid.coords[0] for _, shape in discs], 4)
+
+
+def test_a_score_does_not_depend_on_the_threshold_asked_for(tmp_path):
+    rgb = scene(480, 64, [])
+    for number, strength in enumerate(np.linspace(0.3, 0.9, 7)):
+        scene(0, 0, [(36 + 64 * number, 32)], strength=strength, onto=rgb)
+
+    def scores(threshold):
+        searcher = Searcher(replace(make_model(tmp_path), gate=0.3), threshold)
+        close = searcher._close
+        # As a real network does, it answers differently for each view, and finds more than the first look.
+        searcher._close = lambda views: {**close(views), "centres": close(views)["centres"] + lopsided}
+        return [d.score for d in searcher.search(Pixels(rgb, None)).detections]
+
+    lopsided = np.zeros((1, 16, 16, 5), np.float32)
+    lopsided[..., 0] = np.linspace(0, 2, 16)
+    own = scores(None)
+    assert len(own) >= 4
+    assert scores(0.95) == own
+    assert scores(0.1) == own

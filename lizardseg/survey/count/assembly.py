@@ -67,6 +67,9 @@ def assemble(
     survey.inputs, survey.candidates, survey.warnings = reconcile(
         survey.inputs, survey.candidates, features, search.bands
     )
+    # Views are joined at the model's own threshold, so that what is one animal does not depend on the one asked for.
+    if search.threshold != search.model.threshold:
+        survey.candidates = [replace(one, counted=one.score >= search.threshold) for one in survey.candidates]
     survey.warnings += collar_warnings(collars)
     if not search.model.outlines:
         survey.candidates = list(map(without_length, survey.candidates))
@@ -105,7 +108,8 @@ def _candidates(plan: InputPlan, found: list[Detection], search: SearchSettings)
             length = one.placed(0, 0, 1, size_m[1] / size_m[0]).length
         length_m = round(length * size_m[0], 5) if size_m else None
         what = (item.image, x, y, round(one.score, 6), search.model.classes[one.label], x0, y0, x1, y1)
-        candidates.append(Candidate(*what, round(length_px, 2), lon, lat, length_m, one.score >= search.threshold))
+        sure = one.score >= search.model.threshold
+        candidates.append(Candidate(*what, round(length_px, 2), lon, lat, length_m, sure))
     return candidates
 
 
