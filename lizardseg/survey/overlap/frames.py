@@ -58,17 +58,6 @@ def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | N
     return Georef(LONLAT, tuple((matrix / matrix[2, 2]).ravel().tolist()))
 
 
-def gsd_by_height_m(inputs: Sequence[Input]) -> float | None:
-    """The typical ground size of a pixel in the frames that have no resolution but what their placement implies."""
-    frames = [item for item in inputs if item.placement == "frame" and not item.gsd_m]
-    sizes = [
-        item.georef.pixel_size_m(item.width_px / 2, item.height_px / 2)
-        for item in frames[:: len(frames) // 20 + 1]
-        if item.georef
-    ]
-    return float(np.median(sizes)) if sizes else None
-
-
 def flight_numbers(inputs: Sequence[Input]) -> dict[str, int]:
     """For each frame with a time, the number of its flight: a run of photos with no long pause in it."""
     timed = sorted((datetime.fromisoformat(item.taken), item.image) for item in inputs if item.taken)
