@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from lizardseg.data.boxes import Sample, encode
+from lizardseg.data.boxes import BoxSample, encode
 from lizardseg.models.detector_config import DetectorSection
 from lizardseg.predict.detecting import decode, suppress
 
@@ -28,7 +28,7 @@ def test_any_box_is_decoded_from_its_own_targets(backbone):
         size = np.exp(rng.uniform(np.log(3), np.log(side), 2))
         corner, label = rng.uniform(0, side - size), rng.integers(3, size=1)
         box = np.r_[corner, corner + size]
-        targets = encode(Sample(None, box[None], label, np.zeros((side, side), bool)), 3, section)
+        targets = encode(BoxSample(None, box[None], label, np.zeros((side, side), bool)), 3, section)
         assert sum(target[..., 4::8].sum() for target in targets.values()) == pytest.approx(1)
         (found,) = suppress(*decode(perfect_logits(targets, section), section, 0.5), 0.5, 0.5)
         assert found.box == pytest.approx(box, abs=0.01)
@@ -38,7 +38,7 @@ def test_any_box_is_decoded_from_its_own_targets(backbone):
 def test_unlabelled_places_weigh_less_than_nothing():
     unknown = np.zeros((256, 256), bool)
     unknown[:, :64] = True
-    weights = encode(Sample(None, np.empty((0, 4)), np.empty(0), unknown), 1, DetectorSection())["coarse"][..., 4::6]
+    weights = encode(BoxSample(None, np.empty((0, 4)), np.empty(0), unknown), 1, DetectorSection())["coarse"][..., 4::6]
     assert (weights[:, :2] == -1).all() and not weights[:, 2:].any()
 
 
