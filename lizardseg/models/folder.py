@@ -29,6 +29,7 @@ class Model:
     second look. `gsd_m`: its ground resolution, if known. `length_px`: the typical animal. `window_px`: the side of
     the second look. `outlines`: whether it draws true outlines. `precision`: for each of its looks, the coarsest
     arithmetic that held the validation score. `config`: the training's config as stored, which `settings` gives typed.
+    `gsd_by_height`: whether `gsd_m` rests on a drone's recorded height, which may not be its height above the ground.
 
     The fields are the keys of model.json, checked against these types on loading. One that is added needs a default
     under which earlier models behave as they did.
@@ -54,6 +55,7 @@ class Model:
     config: dict[str, Any]
     validation: dict[str, Any] = field(default_factory=dict)
     decoding: Decoding = field(default_factory=Decoding)
+    gsd_by_height: bool = False
 
     @cached_property
     def settings(self) -> Config:

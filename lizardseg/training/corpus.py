@@ -13,6 +13,7 @@ from lizardseg.data.pieces import MIN_GROUPS, Piece, cut_pieces
 from lizardseg.data.splits import assign_folds
 from lizardseg.errors import ConfigError, LabelError
 from lizardseg.imagery import Raster
+from lizardseg.imagery.camera import photo_gsd_m
 from lizardseg.labels import LabelledImage
 from lizardseg.labels.bodies import extents
 from lizardseg.models.folder import Model
@@ -46,6 +47,7 @@ class Corpus:
     outlines: bool
     folds: list[tuple[Part, Part]]
     everything: Part
+    gsd_by_height: bool = False
 
 
 def resolve_gsd(
@@ -105,7 +107,15 @@ def build_corpus(
     else:
         folds = _split(labelled_pieces, ground_pieces, cutouts, config)
     outlines = bool(cutouts) or any(note.kind == "outline" for image in labelled for note in image.annotations)
-    return Corpus(cache, classes, gsd_m, length_px, longest_px, outlines, folds, everything)
+    by_height = bool(gsd_m) and _gsd_by_height(images, config, init)
+    return Corpus(cache, classes, gsd_m, length_px, longest_px, outlines, folds, everything, by_height)
+
+
+def _gsd_by_height(images: Sequence[LabelledImage], config: Config, init: Model | None) -> bool:
+    """Whether the resolution that `resolve_gsd` gave rests on drones' recorded heights."""
+    if init and init.gsd_by_height:
+        return True
+    return not config.gsd_mm and any(photo_gsd_m(image.path) for image in images)
 
 
 def _classes(

@@ -1,6 +1,7 @@
 """Correcting a photo's resolution by the frames' fit: a drone records its height above take-off, not the ground."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import cast
 
@@ -24,6 +25,11 @@ def scale_corrections(planned: Sequence[Input], fitted: Sequence[Input], model: 
         for before, after in zip(planned, fitted, strict=True)
         if before.placement == "frame"
     }
+    if model.gsd_by_height and log_errors:
+        # The model's resolution has the same kind of error, and from this site the very same one. Correcting only the
+        # survey would part them, so only what varies within the flight is corrected.
+        shared = statistics.median(log_errors.values())
+        log_errors = {image: error - shared for image, error in log_errors.items()}
     return {
         image: _STEP ** round(error / math.log(_STEP))
         for image, error in log_errors.items()

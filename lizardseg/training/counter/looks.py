@@ -52,6 +52,7 @@ def uncalibrated_model(folder: Path, corpus: Corpus, config: Config) -> Model:
         threshold=0.5,
         gate=LOWEST_GATE,
         gsd_m=corpus.gsd_m,
+        gsd_by_height=corpus.gsd_by_height,
         length_px=round(corpus.length_px, 1),
         window_px=window_side(config, corpus),
         outlines=corpus.outlines,

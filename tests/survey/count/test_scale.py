@@ -1,13 +1,16 @@
 """Every known resolution is used, and imagery that the model does not suit is refused."""
 
+from dataclasses import replace
+
 import pytest
 from rasterio import Affine
 
 import lizardseg
 from lizardseg.labels.sets import empty_images
+from lizardseg.models.folder import save_model
 from lizardseg.training.corpus import resolve_gsd
 from tests.flights import FOCAL_PX, Shot
-from tests.standin import scene
+from tests.standin import make_model, scene
 from tests.survey.count.surveys import UPRIGHT, flight, mosaic
 
 PLACES_M = [(-6, 4), (5, 2), (0, -5)]
@@ -58,3 +61,11 @@ def test_the_frames_fit_corrects_a_height_above_the_wrong_ground(tmp_path, frame
     assert [one.length_m for one in results.detections] == pytest.approx([20 * 30 / FOCAL_PX] * 3, rel=0.2)
     searched.clear()
     assert (lizardseg.count(photos, frame_model, tmp_path / "out").candidates, searched) == (results.candidates, [])
+
+
+def test_a_model_that_learned_by_the_same_wrong_height_sees_the_flight_as_it_did(tmp_path):
+    shots = [Shot(east, north) for east in (-10, 10) for north in (-24, -8, 8, 24)]
+    photos = flight(tmp_path / "in", shots, PLACES_M, recorded_height_m=19)
+    save_model(replace(make_model(tmp_path / "model", gsd_m=19 / FOCAL_PX), gsd_by_height=True))
+    results = lizardseg.count(photos, tmp_path / "model", tmp_path / "out")
+    assert (results.count, any(item.resampled for item in results.inputs)) == (3, False)
