@@ -16,11 +16,17 @@ Kind = Literal["outline", "box", "point"]
 
 @dataclass(frozen=True, slots=True)
 class Annotation:
-    """One animal. `shape` is in the upright image's pixels: a (Multi)Polygon, a rectangle or a Point, by `kind`."""
+    """One animal. `shape` is in the upright image's pixels: a (Multi)Polygon, a rectangle or a Point, by `kind`.
+
+    `length_px`: for a point that was drawn as a line from snout to tail, that line's length.
+    `suggested`: a model proposed it and a person agreed, so it is no fair sample of the animals.
+    """
 
     label: str
     kind: Kind
     shape: shapely.Geometry
+    length_px: float | None = None
+    suggested: bool = False
 
 
 @dataclass(frozen=True, slots=True)

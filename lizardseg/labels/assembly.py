@@ -43,14 +43,19 @@ def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[
     names = _class_names(marks, notes)
     animals: list[list[Annotation]] = [[] for _ in images]
     ignored: list[list[shapely.Geometry]] = [[] for _ in images]
+    rejected: list[list[tuple[float, float]]] = [[] for _ in images]
     for (owner, mark), shape, dropped in zip(owned, geometries, (outside | empty).tolist(), strict=True):
-        if mark.ignored and not dropped:
+        if dropped:
+            continue
+        if mark.ignored:
             ignored[owner].append(shape)
-        elif not dropped:
-            animals[owner].append(Annotation(names[mark.label], mark.kind, shape))
+        elif mark.answer is False:
+            rejected[owner].append((shape.x, shape.y))
+        else:
+            animals[owner].append(Annotation(names[mark.label], mark.kind, shape, mark.length_px, bool(mark.answer)))
     labelled = (
-        LabelledImage(entry.path, *size, tuple(found), _group(entry), ignored=tuple(unsure))
-        for entry, size, found, unsure in zip(images, sizes, animals, ignored, strict=True)
+        LabelledImage(entry.path, *size, tuple(found), _group(entry), ignored=tuple(unsure), rejected=tuple(others))
+        for entry, size, found, unsure, others in zip(images, sizes, animals, ignored, rejected, strict=True)
     )
     return Labels(tuple(labelled), format, tuple(notes))
 
@@ -72,7 +77,7 @@ def _class_names(marks: list[Mark], notes: list[str]) -> dict[str, str]:
     """Names that differ only in case or spacing are one class, spelled as it first appears."""
     spellings: dict[str, str] = {}
     names = {}
-    for label in dict.fromkeys(mark.label for mark in marks if not mark.ignored):
+    for label in dict.fromkeys(mark.label for mark in marks if not mark.ignored and mark.answer is not False):
         tidy = (
             " ".join("".join(c if c.isprintable() else " " for c in unicodedata.normalize("NFKC", label)).split())
             or UNNAMED

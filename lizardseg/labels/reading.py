@@ -11,7 +11,7 @@ from lizardseg.labels.annotations import Labels
 from lizardseg.labels.assembly import assemble
 from lizardseg.labels.decisions import is_reviewed
 from lizardseg.labels.finder import DEPTH, ImageFinder
-from lizardseg.labels.formats import coco, cvat, gis, labelme, tables, via, voc, yolo
+from lizardseg.labels.formats import answers, coco, cvat, gis, labelme, tables, via, voc, yolo
 from lizardseg.labels.formats.masks import find_masks, read_masks
 from lizardseg.labels.formats.reviewed import read_reviewed
 from lizardseg.labels.parsing.documents import Document, blamed_on
@@ -25,6 +25,7 @@ READERS = (
     via.READER_3,
     cvat.READER,
     voc.READER,
+    answers.READER,
     tables.READER,
     yolo.READER,
 )

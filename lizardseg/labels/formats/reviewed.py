@@ -43,7 +43,7 @@ def _labelled(source: Source, entries: list[Decision | PlotSearch]) -> LabelledI
     annotations = [
         Annotation(mark.spot.label, "point", shapely.Point(mark.spot.xy))
         if mark.origin == "click"
-        else Annotation(mark.spot.label, "box", shapely.box(*mark.spot.box))
+        else Annotation(mark.spot.label, "box", shapely.box(*mark.spot.box), suggested=True)
         for mark in animals
     ]
     # A second candidate on a confirmed animal gets rejected, but it is no negative.

@@ -29,13 +29,16 @@ class NoMosaicError(LabelError):
 class Mark(NamedTuple):
     """One shape in pixels. Boxes (x0, y0, x1, y1) and points (x, y) stay plain numbers, to be built all at once.
 
-    `label` is empty where the file names no class. `ignored` marks are neither animal nor ground.
+    `label` is empty where the file names no class. `ignored` marks are neither animal nor ground. `length_px` is
+    that of the line that a point stands for. `answer` is what a person said of a suggested place: True for an animal.
     """
 
     label: str
     kind: Kind
     shape: tuple[float, ...] | shapely.Geometry
     ignored: bool = False
+    length_px: float | None = None
+    answer: bool | None = None
 
 
 @dataclass(slots=True)

@@ -69,7 +69,7 @@ def line(label: str, values: Any) -> Mark | None:
     path = shapely.LineString(xy)
     if len(xy) > 3 and np.hypot(*(xy[0] - xy[-1])) < 0.1 * path.length:
         return polygon(label, xy)
-    return point(label, *path.interpolate(0.5, normalized=True).coords[0])
+    return point(label, *path.interpolate(0.5, normalized=True).coords[0])._replace(length_px=path.length or None)
 
 
 def _placed(unit: np.ndarray, x: Any, y: Any, rx: Any, ry: Any, radians: float) -> np.ndarray:
