@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from lizardseg.survey.review.estimation import estimate as estimate
     from lizardseg.survey.review.server import review as review
     from lizardseg.survey.review.visits import visits as visits
+    from lizardseg.training.counter.few_clicks.asking import save_answers as save_answers
+    from lizardseg.training.counter.few_clicks.asking import suggest as suggest
     from lizardseg.training.counter.training import train as train
     from lizardseg.training.detector.darknet_import import import_darknet as import_darknet
     from lizardseg.training.detector.training import train_detector as train_detector
@@ -52,6 +54,8 @@ _HOMES = {
     "read_labels": "labels",
     "report": "survey.report.reporting",
     "review": "survey.review.server",
+    "save_answers": "training.counter.few_clicks.asking",
+    "suggest": "training.counter.few_clicks.asking",
     "sweep": "training.sweeps.sweeping",
     "train": "training.counter.training",
     "train_detector": "training.detector.training",

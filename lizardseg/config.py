@@ -168,6 +168,17 @@ class Stage(Section):
         return self
 
 
+class FewClicks(Section):
+    """Training from partial labels."""
+
+    megapixels: float = Field(
+        24, gt=0, le=2000, description="Imagery to sample, as the networks see it; held in memory."
+    )
+    self_training_from: PositiveInt = Field(
+        60, description="Animals in the sample from which the second look is trained; with fewer, the probe serves."
+    )
+
+
 class Predict(Section):
     """How the model searches."""
 
@@ -213,6 +224,7 @@ class Config(Section):
         ),
         min_length=1,
     )
+    few_clicks: FewClicks = FewClicks()
     predict: Predict = Predict()
     validation: Validation = Validation()
 

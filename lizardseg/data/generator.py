@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -10,13 +11,19 @@ import numpy as np
 from lizardseg.compose.append import Compositor, Position
 from lizardseg.config import Augment, Stage
 from lizardseg.data import augment as aug
-from lizardseg.data.cache import NEAR_ANIMAL, OUTLINE, Cache
+from lizardseg.data.cache import NEAR_ANIMAL, OUTLINE
 from lizardseg.data.pieces import Piece
 from lizardseg.data.targets import centre_targets, mask_table
+from lizardseg.imagery import Window
 
 FILTER_TRIES = 20
 MOST_PASTED, PLACING_TRIES = 3.5, 12
 NO_SITES = np.empty((0, 3))
+
+
+class PieceReader(Protocol):
+    def read(self, piece: Piece, window: Window | None = None) -> tuple[np.ndarray, np.ndarray | None]:
+        """A window's RGB, and its kind map unless all is plain ground."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Generator:
 
     def __init__(
         self,
-        cache: Cache,
+        cache: PieceReader,
         pieces: Sequence[Piece],
         classes: Sequence[str],
         augment: Augment,
@@ -87,6 +94,11 @@ class Generator:
                 return sample
             misses.append(sample)
         return min(misses, key=lambda miss: max(stage.min_content - miss.content, miss.content - stage.max_content))
+
+    def sample_at(self, rng: np.random.Generator, site: np.ndarray, side: int) -> Sample:
+        """An augmented sample about a site, with nothing pasted."""
+        sample = self._crop(rng, int(site[0]), site[1:3], side)
+        return replace(sample, rgb=aug.relight(rng, sample.rgb, self._augment))
 
     def _draw(self, rng: np.random.Generator, stage: Stage, side: int, hard: np.ndarray, clutter: float) -> Sample:
         positive, compositor = rng.random() < stage.positive_share, self.compositor

@@ -42,6 +42,12 @@ def hull_points(points: np.ndarray) -> np.ndarray:
     return points[(points @ CIRCLE.T).argmax(0)].astype(np.float32)
 
 
+def hulls_of(annotations: Sequence[Annotation], point_length_px: float) -> np.ndarray:
+    """As `Piece.hulls`."""
+    shapes = bodies(annotations, point_length_px)
+    return np.reshape([hull_points(shapely.get_coordinates(shape)) for shape in shapes], (-1, len(CIRCLE), 2))
+
+
 def frames_of(images: Sequence[LabelledImage]) -> list[str]:
     """Each image's source frame: the one that its labels name, else its file.
 
@@ -75,8 +81,7 @@ def cut_pieces(
     for image, size, frame in zip(images, sizes, frames, strict=True):
         for window, cell, truth in _cut(image, size, block_px, point_length_px):
             block = f"{image.path}@{cell}"
-            shapes = bodies(truth.annotations, point_length_px)
-            hulls = np.reshape([hull_points(shapely.get_coordinates(shape)) for shape in shapes], (-1, len(CIRCLE), 2))
+            hulls = hulls_of(truth.annotations, point_length_px)
             scales = (image.width / size[0], image.height / size[1]) * 2
             source = Window(*(round(value * scale) for value, scale in zip(window, scales, strict=True)))
             pieces.append(Piece(truth, source, block if by_block or max(size) > MOSAIC_PX else frame, hulls))

@@ -20,6 +20,20 @@ def extents(annotations: Sequence[Annotation], point_length_px: float) -> np.nda
     return boxes + points[:, None] * np.array([-1, -1, 1, 1]) * point_length_px / 2
 
 
+def centres(annotations: Sequence[Annotation]) -> np.ndarray:
+    """(N, 2): the middle of each animal's box."""
+    boxes = extents(annotations, 0)
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
+def measured_length(note: Annotation) -> float | None:
+    """The length of a line, or the longer side of a box or of the box around an outline. A bare point has none."""
+    if note.kind == "point":
+        return note.length_px
+    x0, y0, x1, y1 = note.shape.bounds
+    return max(x1 - x0, y1 - y0)
+
+
 def bodies(annotations: Sequence[Annotation], point_length_px: float) -> np.ndarray:
     """A shapely polygon for each animal: its outline, or else the ellipse in its extent."""
     boxes = extents(annotations, point_length_px)[:, None]

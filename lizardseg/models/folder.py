@@ -30,6 +30,8 @@ class Model:
     the second look. `outlines`: whether it draws true outlines. `precision`: for each of its looks, the coarsest
     arithmetic that held the validation score. `config`: the training's config as stored, which `settings` gives typed.
     `gsd_by_height`: whether `gsd_m` rests on a drone's recorded height, which may not be its height above the ground.
+    `search_scale`: imagery at `gsd_m` is shrunk to this share of its size for the networks; `window_px` is in their
+    pixels, and `length_px` in the imagery's.
 
     The fields are the keys of model.json, checked against these types on loading. One that is added needs a default
     under which earlier models behave as they did.
@@ -56,6 +58,7 @@ class Model:
     validation: dict[str, Any] = field(default_factory=dict)
     decoding: Decoding = field(default_factory=Decoding)
     gsd_by_height: bool = False
+    search_scale: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     @cached_property
     def settings(self) -> Config:

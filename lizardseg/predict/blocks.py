@@ -48,13 +48,14 @@ class BlockResult:
 
 
 def working_size(
-    raster: "Raster | LabelledImage", pixel_size_m: tuple[float, float] | None, gsd_m: float | None
+    raster: "Raster | LabelledImage", pixel_size_m: tuple[float, float] | None, gsd_m: float | None, scale: float = 1
 ) -> tuple[int, int]:
-    """The image's size at resolution `gsd_m`. It is unchanged when either resolution is unknown, or within 3%."""
+    """`scale` times the image's size at resolution `gsd_m`, or its own if either is unknown or they are within 3%."""
     if not pixel_size_m or not gsd_m or all(abs(side / gsd_m - 1) < 0.03 for side in pixel_size_m):
-        return raster.width, raster.height
-    sx, sy = (side / gsd_m for side in pixel_size_m)
-    if not can_resample(pixel_size_m, gsd_m):
+        sx = sy = scale
+    elif can_resample(pixel_size_m, gsd_m):
+        sx, sy = (scale * side / gsd_m for side in pixel_size_m)
+    else:
         raise ModelError(
             f"{raster.path}: its pixels are {1000 * pixel_size_m[0]:.3g} mm and the model's {1000 * gsd_m:.3g} mm, "
             "too far apart to resample; check --gsd-mm, or train at this resolution"
@@ -64,7 +65,7 @@ def working_size(
 
 def plan_blocks(raster: Raster, model: Model, pixel_size_m: tuple[float, float] | None) -> list[Block]:
     """Blocks in reading order, shaped to how the file is stored. The plan depends on nothing but its arguments."""
-    width, height = size = working_size(raster, pixel_size_m, model.gsd_m)
+    width, height = size = working_size(raster, pixel_size_m, model.gsd_m, model.search_scale)
     pixels = BLOCK_PIXELS * min(width * height / (raster.width * raster.height), 1)
     if raster.chunk == (raster.width, raster.height) and width * height <= 4 * BLOCK_PIXELS:
         return [Block(Window(0, 0, width, height), size)]  # a photo is decoded whole in any case

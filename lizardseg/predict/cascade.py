@@ -26,10 +26,11 @@ BLEND_TILE_PX = 256
 
 def margin_px(model: Model) -> int:
     """The context that a search needs around its area; a multiple of 16."""
-    return _round_up(model.window_px / 2) + SEAM_PX
+    return round_up(model.window_px / 2) + SEAM_PX
 
 
-def _round_up(length_px: float) -> int:
+def round_up(length_px: float) -> int:
+    """To a side that the networks take."""
     return math.ceil(length_px / STRIDE_PX) * STRIDE_PX
 
 
@@ -139,7 +140,8 @@ class Searcher:
         # Further out, what was seen may be the mirror image of the margin.
         x0, y0, x1, y1 = area.grown(SEAM_PX).overlap(Window(0, 0, width, height).grown(edge_px))
         found = [_within(d, width, height) for d in found if x0 < d.x < x1 and y0 < d.y < y1]
-        return [d for d in found if not _mostly_outside(d, width, height, self.model.length_px, edge_px)]
+        length_px = self.model.length_px * self.model.search_scale
+        return [d for d in found if not _mostly_outside(d, width, height, length_px, edge_px)]
 
     def _tiles(self, pixels: Pixels, area: Window) -> Iterator[Tile]:
         """The tiles that have any valid pixel."""
@@ -162,7 +164,7 @@ class Searcher:
     def _first_look(self, tile: Tile, picture: np.ndarray | None) -> tuple[np.ndarray, HeatMap]:
         """A tile's candidates, as rows of x, y and logit, and its heat map. Fills the tile's core in `picture`."""
         rgb, core = tile.rgb, tile.core
-        padded = Window(core.x0, core.y0, core.x0 + _round_up(core.width), core.y0 + _round_up(core.height))
+        padded = Window(core.x0, core.y0, core.x0 + round_up(core.width), core.y0 + round_up(core.height))
         seen = padded.grown(self._decoding.halo_px)
         if self.exhaustive or picture is not None:
             maps = blend_tiles(self._whole, rgb, seen, BLEND_TILE_PX, BLEND_TILE_PX // 2, self.exhaustive)

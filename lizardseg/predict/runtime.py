@@ -51,6 +51,10 @@ def cpu_precisions() -> list[str]:
     return [name for name in ("int8", "bf16") if name.upper() in offered] + ["f32"]
 
 
+def fastest_float() -> str:
+    return "bf16" if "bf16" in cpu_precisions() else "f32"
+
+
 def read_graph(path: Path) -> Any:
     try:
         return _core().read_model(path)

@@ -22,6 +22,7 @@ Code = Literal[
     "files-skipped",
     "collar-dropped",
     "scale-coarse",
+    "not-validated",
     "resolution-unknown",
     "model-resolution-unknown",
     "no-position",
@@ -59,6 +60,8 @@ def input_warnings(inputs: Sequence["Input"], model: Mapping[str, Any]) -> list[
             "Ground that was not searched is in neither the count nor the area."
         )
         warnings.append(SurveyWarning("incomplete", message))
+    if basis := model.get("validation", {}).get("few_clicks"):
+        warnings.append(SurveyWarning("not-validated", few_clicks_caveat(basis)))
     if not model.get("gsd_m"):
         length = f"about {model['length_px']:.0f} px long" if model.get("length_px") else "of the size that it learned"
         message = (
@@ -80,6 +83,18 @@ def input_warnings(inputs: Sequence["Input"], model: Mapping[str, Any]) -> list[
         )
         warnings.append(SurveyWarning("no-position", message))
     return warnings
+
+
+def few_clicks_caveat(basis: Mapping[str, Any]) -> str:
+    """How little the threshold of a model from partial labels rests on. `basis` is its `validation["few_clicks"]`."""
+    if basis["estimated_from"] == "answers":
+        evidence = f"{basis['yes'] + basis['no']:,} answers"
+    else:
+        evidence = f"{basis['clicks'] or basis['yes']:,} marked animals"
+    return (
+        f"The model's threshold rests on only {evidence}, and its precision and recall have not been measured: "
+        "a count may be far too high or too low. `lizardseg review` turns one into an estimate."
+    )
 
 
 def _scale_warnings(searched: Sequence["Input"], model: Mapping[str, Any]) -> list[SurveyWarning]:

@@ -107,11 +107,11 @@ def build_corpus(
     else:
         folds = _split(labelled_pieces, ground_pieces, cutouts, config)
     outlines = bool(cutouts) or any(note.kind == "outline" for image in labelled for note in image.annotations)
-    by_height = bool(gsd_m) and _gsd_by_height(images, config, init)
+    by_height = bool(gsd_m) and gsd_by_height(images, config, init)
     return Corpus(cache, classes, gsd_m, length_px, longest_px, outlines, folds, everything, by_height)
 
 
-def _gsd_by_height(images: Sequence[LabelledImage], config: Config, init: Model | None) -> bool:
+def gsd_by_height(images: Sequence[LabelledImage], config: Config, init: Model | None) -> bool:
     """Whether the resolution that `resolve_gsd` gave rests on drones' recorded heights."""
     if init and init.gsd_by_height:
         return True

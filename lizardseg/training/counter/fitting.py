@@ -26,6 +26,7 @@ from lizardseg.training.counter.looks import (
     make_generator,
     train_look,
     uncalibrated_model,
+    with_steps_taken,
 )
 from lizardseg.training.counter.preparation import TrainingData
 from lizardseg.training.counter.time_budget import reserve_calibration
@@ -52,13 +53,14 @@ def fit(data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback 
     return finish_model(model, predictions, run)
 
 
-def finish_model(model: Model, predictions: Predictions, run: Run) -> Model:
+def finish_model(model: Model, predictions: Predictions | None, run: Run) -> Model:
     """Copy a calibrated, scored model from among the checkpoints into the run's folder, with the run's record."""
     for look, precision in model.precision.items():
         quantized = model.folder.glob(f"{look}-int8.*") if precision == "int8" else ()
         for path in (model.folder / f"{look}.keras", model.graph(look), *quantized):
             shutil.copyfile(path, run.out / path.name)
-    run.finish(model.config, model.validation, predictions.tally(model.validation["border_px"]))
+    tally = predictions.tally(model.validation["border_px"]) if predictions else None
+    run.finish(model.config, model.validation, tally)
     model = replace(model, folder=run.out)
     save_model(model)
     return model
@@ -147,8 +149,7 @@ class _Fitter:
             outcome = train_look(look, network, generator, self._config, side_px, folder, negatives, until, callbacks)
             negatives = np.vstack([negatives, sites_of(outcome.hard_negatives)])
             if deadline:
-                key, stages = "steps" if look == "first" else "second_steps", range(len(self._config.stages))
-                self._config = load_config(self._config, {f"stages.{i}.{key}": outcome.steps(i) for i in stages})
+                self._config = with_steps_taken(self._config, look, outcome)
         return replace(model, config=self._config.model_dump(mode="json")), generator
 
     def _probe(

@@ -11,7 +11,7 @@ import numpy as np
 from lizardseg.compose.append import Compositor
 from lizardseg.compose.cutouts import Cutout
 from lizardseg.compose.extract import MIN_PIXELS, box_of
-from lizardseg.config import Config, Stage
+from lizardseg.config import Config, Stage, load_config
 from lizardseg.data.cache import Cache
 from lizardseg.data.generator import Generator
 from lizardseg.errors import ModelError
@@ -169,6 +169,16 @@ def train_look(
         mine=mine,
     )
     outcome = train_stages(network, task, config.stages, folder / f"{look}.npz", deadline, callbacks)
+    save_look(network, look, folder)
+    return outcome
+
+
+def save_look(network: keras.Model, look: Look, folder: Path) -> None:
     network.save(folder / f"{look}.keras")
     write_onnx(network, folder / f"{look}.onnx")
-    return outcome
+
+
+def with_steps_taken(config: Config, look: Look, outcome: Outcome) -> Config:
+    """The config that repeats a look's training without its time budget."""
+    key = "steps" if look == "first" else "second_steps"
+    return load_config(config, {f"stages.{i}.{key}": outcome.steps(i) for i in range(len(config.stages))})

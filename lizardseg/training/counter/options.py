@@ -18,6 +18,8 @@ class LabelOptions:
     valid: PathLike | None = None
     images: PathLike | None = None
     bands: Sequence[int] | None = None
+    partial: bool | None = None
+    searched: PathLike | None = None
 
     @property
     def sources(self) -> list[PathLike]:

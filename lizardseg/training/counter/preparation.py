@@ -62,7 +62,7 @@ def prepare_data(
     if pasted.has_animals and not pasted.ground:
         raise ConfigError("--photos and --animal need --ground DIR: animal-free pictures of the survey's ground")
     parent = load_model(options.configured.init, Model.kind) if options.configured.init else None
-    config = _merged_config(options, parent)
+    config = merged_config(options, _architecture(parent))
 
     labelled = [image for source in given.sources for image in labelled_set(source, given.images, given.bands).images]
     valid = list(labelled_set(given.valid, given.images, given.bands).images) if given.valid else []
@@ -70,7 +70,7 @@ def prepare_data(
     images = [*labelled, *valid, *ground]
     gsd_m, sizes = resolve_gsd(images, config, parent, given.bands)
     last_width, _ = sizes[-1]  # of the ground, if there is any
-    config = _with_lengths(config, pasted, gsd_m, scale=last_width / images[-1].width)
+    config = with_lengths(config, pasted, gsd_m, scale=last_width / images[-1].width)
     split_config = load_config(config, validation_settings)
 
     cutouts: list[Cutout] = []
@@ -91,7 +91,14 @@ def prepare_data(
     return TrainingData(corpus, config, parent, encoder, density, rendered_only, validation_settings)
 
 
-def _merged_config(options: TrainOptions, parent: Model | None) -> Config:
+def _architecture(parent: Model | None) -> dict[str, Any]:
+    """The settings that a fine-tuned model shares with its parent."""
+    shared: dict[str, Any] = {"preset": True, "model": True, "second_look": {"enabled", "encoder", "filters"}}
+    return parent.settings.model_dump(mode="json", include=shared) if parent else {}
+
+
+def merged_config(options: TrainOptions, inherited: Mapping[str, Any]) -> Config:
+    """The options' config, with `inherited` in place of the defaults."""
     given = options.configured
     overrides: dict[str, Any] = {
         "preset": given.preset,
@@ -100,12 +107,10 @@ def _merged_config(options: TrainOptions, parent: Model | None) -> Config:
         "validation.expected_per_ha": given.expected_per_ha,
         "second_look.encoder": given.encoder and os.fspath(given.encoder),
     }
-    architecture: dict[str, Any] = {"preset": True, "model": True, "second_look": {"enabled", "encoder", "filters"}}
-    inherited = parent.settings.model_dump(mode="json", include=architecture) if parent else {}
     return load_config(given.config, given.settings, inherited=inherited, **overrides)
 
 
-def _with_lengths(config: Config, pasted: PasteOptions, gsd_m: float | None, scale: float) -> Config:
+def with_lengths(config: Config, pasted: PasteOptions, gsd_m: float | None, scale: float) -> Config:
     """The config with the animals' lengths in the model's pixels, of which the ground's are `scale`."""
     if pasted.length_cm:
         if pasted.length_px or not gsd_m:

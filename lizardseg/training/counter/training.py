@@ -7,6 +7,7 @@ from lizardseg.config import Config, Settings
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
 from lizardseg.models.folder import Model
+from lizardseg.training.counter.few_clicks.preparation import prepare_clicks
 from lizardseg.training.counter.options import ConfigOptions, LabelOptions, PasteOptions, TrainOptions
 from lizardseg.training.counter.preparation import prepare_data
 from lizardseg.training.tracking.runs import Run
@@ -18,6 +19,8 @@ def train(
     *,
     valid: PathLike | None = None,
     images: PathLike | None = None,
+    partial: bool | None = None,
+    searched: PathLike | None = None,
     photos: PathLike | None = None,
     animal: str | None = None,
     ground: PathLike | None = None,
@@ -43,12 +46,22 @@ def train(
         raise ConfigError("give `out`, the folder for the new model")
     run = Run(out, minutes, comet)
     options = TrainOptions(
-        LabelOptions(labels, valid, images, bands),
+        LabelOptions(labels, valid, images, bands, partial, searched),
         PasteOptions(photos, animal, ground, length_px, length_cm),
         ConfigOptions(preset, init, config, settings, folds, gsd_mm, expected_per_ha, encoder),
     )
+    if partial or searched:
+        return _train_from_clicks(options, run)
     data = prepare_data(options, downloading=run.unclocked)
     with closing(data.corpus.cache), run.working(data.config, *data.identity()) as started:
         from lizardseg.training.counter.fitting import fit
+
+        return fit(data, started, run)
+
+
+def _train_from_clicks(options: TrainOptions, run: Run) -> Model:
+    data = prepare_clicks(options, downloading=run.unclocked)
+    with run.working(data.config, data.sample.digest()) as started:
+        from lizardseg.training.counter.few_clicks.fitting import fit
 
         return fit(data, started, run)

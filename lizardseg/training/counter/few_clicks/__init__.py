@@ -1,0 +1,1 @@
+"""Training a counter from partial labels: a few marked animals, among any number of unmarked ones."""

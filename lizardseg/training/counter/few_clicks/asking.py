@@ -1,0 +1,115 @@
+"""`suggest`: the places whose yes or no would teach a model the most; and keeping the answers as labels."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from lizardseg.config import load_config
+from lizardseg.errors import ConfigError, OutputError
+from lizardseg.files import PathLike, as_text
+from lizardseg.labels.formats.answers import COLUMNS, WORDS
+from lizardseg.training.counter.few_clicks.abundance import estimate_abundance
+from lizardseg.training.counter.few_clicks.clicks import read_clicks
+from lizardseg.training.counter.few_clicks.features import load_extractor
+from lizardseg.training.counter.few_clicks.probe import fit_probe, scan
+from lizardseg.training.counter.few_clicks.tiles import sample_tiles
+from lizardseg.training.counter.options import LabelOptions, PasteOptions
+from lizardseg.training.engine import backend
+
+SEARCHED_MEGAPIXELS = 10  # by each call, as the networks see them
+MOST_MARKS = 40  # of each of clicks, yeses and noes; more would slow a call down
+# The ranks to ask about, in multiples of the estimated animals: above, finds are mostly right, and below, wrong.
+FIRST_RANK, LAST_RANK = 0.4, 1.6
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A place that may be an animal of the class `label`, in the pixels of the file `image`.
+
+    `length_px` is the typical animal's length there. `score` orders the suggestions of one call; it is no probability.
+    """
+
+    image: Path
+    x: float
+    y: float
+    length_px: float
+    label: str
+    score: float
+
+
+def suggest(
+    labels: PathLike | Sequence[PathLike],
+    images: PathLike | None = None,
+    *,
+    count: int = 12,
+    length_px: tuple[float, float] | None = None,
+    length_cm: tuple[float, float] | None = None,
+    searched: PathLike | None = None,
+    gsd_mm: float | None = None,
+    encoder: PathLike = "imagenet",
+    bands: Sequence[int] | None = None,
+    seed: int = 0,
+) -> list[Suggestion]:
+    """Up to `count` unmarked places that are most worth a yes or no, likeliest first.
+
+    `labels` are the clicks and any answers so far; the other options are those of `train`. Nothing is stored: the same
+    labels give the same suggestions, and each new answer moves the search to another sample of a large survey.
+    Raises a LizardsegError for bad input.
+    """
+    if count < 1:
+        raise ConfigError(f"count must be 1 or more, not {count}")
+    config = load_config(settings={"second_look.encoder": str(encoder)}, gsd_mm=gsd_mm, seed=seed)
+    given = LabelOptions(labels, images=images, bands=bands, searched=searched)
+    clicks = read_clicks(given, PasteOptions(length_px=length_px, length_cm=length_cm), config)
+    marks = sum(len(image.annotations) + len(image.rejected) + len(image.ignored) for image in clicks.marked)
+    rng = np.random.default_rng([seed, marks])
+    sample = sample_tiles(clicks, SEARCHED_MEGAPIXELS, rng, MOST_MARKS)
+    backend.start(config)
+    extractor = load_extractor(config.second_look.encoder)
+    found = scan(extractor, fit_probe(extractor, sample, rng), sample)
+
+    suggestions: list[Suggestion] = []
+    for rank in doubtful_ranks(len(found.finds), estimate_abundance(found, sample).animals, count):
+        number, *xy, logit = found.finds[rank]
+        tile = sample.tiles[int(number)]
+        x, y = tile.to_file(np.array(xy)).round(1).tolist()
+        length = round(sample.length_px / float(tile.scale.mean()), 1)
+        # A mark's own tile can overlap another.
+        if not any(s.image == tile.truth.path and np.hypot(s.x - x, s.y - y) < length / 3 for s in suggestions):
+            label = sample.classes[found.labels[rank]]
+            suggestions.append(Suggestion(tile.truth.path, x, y, length, label, round(float(logit), 3)))
+    return suggestions
+
+
+def doubtful_ranks(finds: int, animals: int, count: int) -> np.ndarray:
+    """Up to `count` different ranks below `finds`, spread over those where true finds give way to false ones.
+
+    Where animals are so few that all can be asked about, the ranks start at the top.
+    """
+    first = round(FIRST_RANK * animals) if animals > 2 * count else 0
+    end = min(max(round(LAST_RANK * animals), first + count), finds)
+    first = max(min(first, end - count), 0)
+    return np.linspace(first, end - 1, min(count, end - first)).round().astype(int)
+
+
+def save_answers(path: PathLike, answers: Iterable[tuple[Suggestion, bool | None]]) -> Path:
+    """Add answers (True for an animal, False for none, None for unsure) to a CSV file that `train` takes as labels.
+
+    A later answer about a place replaces an earlier one. Raises OutputError if the file holds anything else.
+    """
+    path = Path(path)
+    rows = [(s.image, s.x, s.y, WORDS[answer], as_text(s.label)) for s, answer in answers]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        earlier = path.read_bytes() if path.exists() else b""
+        if earlier and earlier.splitlines()[0] != ",".join(COLUMNS).encode():
+            raise OutputError(f"{path}: not as save_answers wrote it; save to another file, and train from both")
+        with path.open("a", newline="", encoding="utf-8") as file:
+            if earlier and not earlier.endswith(b"\n"):
+                file.write("\r\n")
+            csv.writer(file).writerows(rows if earlier else [COLUMNS, *rows])
+    return path

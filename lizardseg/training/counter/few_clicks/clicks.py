@@ -1,0 +1,167 @@
+"""Partial labels: the marks, the imagery that they came with, and the scale at which to look at it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from lizardseg.config import Config
+from lizardseg.errors import ConfigError, LabelError
+from lizardseg.files import PathLike
+from lizardseg.imagery import Raster, find_images
+from lizardseg.labels import LabelledImage
+from lizardseg.labels.bodies import measured_length
+from lizardseg.labels.parsing.entries import UNNAMED
+from lizardseg.labels.sets import labelled_set
+from lizardseg.predict.blocks import working_size
+from lizardseg.training.corpus import resolve_gsd
+from lizardseg.training.counter.options import LabelOptions, PasteOptions
+from lizardseg.training.counter.preparation import with_lengths
+
+LEAST_ANIMALS = 3
+LEAST_LENGTH_PX = 8
+LONGEST_SEEN_PX = 48  # longer animals are shrunk to this: the encoder then sees the whole of one from its middle
+MOST_SHRINKING = 16
+
+
+@dataclass(frozen=True)
+class Clicks:
+    """`marked` holds the images that have any mark, and `imagery` the files of all, marked or not.
+
+    `searched`: for some files, the ground on which every animal is marked. `length_px`: the typical animal at the
+    resolution `gsd_m`. `search_scale`: the share of that size at which the networks see the imagery.
+    """
+
+    marked: tuple[LabelledImage, ...]
+    imagery: tuple[Path, ...]
+    searched: dict[Path, shapely.Geometry]
+    bands: Sequence[int] | None
+    given_gsd_mm: float | None
+    gsd_m: float | None
+    length_px: float
+    search_scale: float
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(sorted({note.label for image in self.marked for note in image.annotations}))
+
+    @property
+    def seen_length_px(self) -> float:
+        """The typical animal, as the networks see it."""
+        return self.length_px * self.search_scale
+
+    def seen_size(self, raster: Raster) -> tuple[int, int]:
+        """An image's width and height as the networks see it."""
+        pixel_size_m = (self.given_gsd_mm / 1000,) * 2 if self.given_gsd_mm else raster.pixel_size_m
+        return working_size(raster, pixel_size_m, self.gsd_m, self.search_scale)
+
+
+def read_clicks(given: LabelOptions, extra: PasteOptions, config: Config) -> Clicks:
+    """Raises a LizardsegError unless there are enough marks, and the animals' length is measured or given."""
+    labelled = [image for source in given.sources for image in labelled_set(source, given.images, given.bands).images]
+    searched = _searched_areas(given.searched, given.images, given.bands) if given.searched else []
+    unmarked = find_images([given.images]) if given.images else []
+    empty = find_images([extra.ground]) if extra.ground else []
+    clicks = gather_clicks(labelled, given.bands, extra, config)
+    imagery = dict.fromkeys([*clicks.imagery, *(path.resolve() for path in (*unmarked, *empty))])
+    areas = dict(clicks.searched)
+    for path, area in (*searched, *((path.resolve(), shapely.box(0, 0, 1e9, 1e9)) for path in empty)):
+        imagery[path], areas[path] = None, area | areas.get(path, shapely.Polygon())
+    return replace(clicks, imagery=tuple(imagery), searched=areas)
+
+
+def gather_clicks(
+    labelled: Sequence[LabelledImage], bands: Sequence[int] | None, extra: PasteOptions, config: Config
+) -> Clicks:
+    """From labelled images, of which several may be one file's."""
+    by_file = defaultdict(list)
+    for image in _one_name(labelled):
+        by_file[image.path.resolve()].append(image)
+    images = [_merged(path, versions) for path, versions in by_file.items()]
+    if (animals := sum(len(image.annotations) for image in images)) < LEAST_ANIMALS:
+        raise LabelError(
+            f"the labels mark {animals} animals; mark at least {LEAST_ANIMALS}, and five or more if you can"
+        )
+    marked = [image for image in images if image.annotations or image.rejected or image.ignored]
+    gsd_m, sizes = resolve_gsd(marked, config, None, bands)
+    scales = [width / image.width for image, (width, _) in zip(marked, sizes, strict=True)]
+    length_px = _typical_length(marked, scales, with_lengths(config, extra, gsd_m, float(np.median(scales))))
+    return Clicks(
+        marked=tuple(marked),
+        imagery=tuple(by_file),
+        searched={
+            image.path: shapely.union_all([shapely.box(*window) for window in image.searched])
+            for image in images
+            if image.searched
+        },
+        bands=bands,
+        given_gsd_mm=config.gsd_mm,
+        gsd_m=gsd_m,
+        length_px=length_px,
+        search_scale=round(min(LONGEST_SEEN_PX / length_px, 1), 4),
+    )
+
+
+def _one_name(labelled: Sequence[LabelledImage]) -> list[LabelledImage]:
+    """Marks that name no class are of the one class that the others name, if there is only one."""
+    names = {note.label for image in labelled for note in image.annotations} - {UNNAMED}
+    if len(names) != 1:
+        return list(labelled)
+    (name,) = names
+    return [replace(i, annotations=tuple(replace(note, label=name) for note in i.annotations)) for i in labelled]
+
+
+def _merged(path: Path, versions: Sequence[LabelledImage]) -> LabelledImage:
+    """What several label files say about one image, such as its clicks and its answers."""
+    return replace(
+        versions[0],
+        path=path,
+        annotations=tuple(dict.fromkeys(note for image in versions for note in image.annotations)),
+        searched=tuple(window for image in versions for window in image.searched or ()) or None,
+        ignored=tuple(shape for image in versions for shape in image.ignored),
+        rejected=tuple(dict.fromkeys(place for image in versions for place in image.rejected)),
+    )
+
+
+def _searched_areas(
+    file: PathLike, images: PathLike | None, bands: Sequence[int] | None
+) -> list[tuple[Path, shapely.Geometry]]:
+    """Any label file's polygons and boxes, by image."""
+    areas = []
+    for image in labelled_set(file, images, bands).images:
+        if any(note.kind == "point" for note in image.annotations):
+            raise LabelError(f"{file}: holds points or lines; --searched takes polygons around the searched ground")
+        if image.annotations:
+            areas.append((image.path.resolve(), shapely.union_all([note.shape for note in image.annotations])))
+    if not areas:
+        raise LabelError(f"{file}: holds no polygon on the imagery; draw one around the searched ground")
+    return areas
+
+
+def _typical_length(marked: Sequence[LabelledImage], scales: Sequence[float], config: Config) -> float:
+    """The middle of the given range, or else of the lengths that were drawn."""
+    drawn = [
+        length * scale
+        for image, scale in zip(marked, scales, strict=True)
+        for length in map(measured_length, image.annotations)
+        if length
+    ]
+    if config.compose.length_px:
+        length_px = math.sqrt(math.prod(config.compose.length_px))
+    elif drawn:
+        length_px = float(np.median(drawn))
+    else:
+        raise ConfigError(
+            "points do not show how long the animals are; give --length-px MIN MAX or --length-cm MIN MAX, "
+            "or draw a line from snout to tail on some"
+        )
+    if not LEAST_LENGTH_PX <= length_px <= MOST_SHRINKING * LONGEST_SEEN_PX:
+        raise ConfigError(
+            f"the animals are {length_px:.0f} px long, and {LEAST_LENGTH_PX} to {MOST_SHRINKING * LONGEST_SEEN_PX} px "
+            "can be learnt from a few marks; check the lengths"
+        )
+    return length_px
