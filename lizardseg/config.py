@@ -123,6 +123,7 @@ class Compose(Section):
     clutter: float = Field(1.0, ge=0, le=20, description="Pasted things that are not animals, for each animal.")
     own_outlines: bool = Field(True, description="With no photos, paste the training labels' outlined animals.")
     pasted_share: Share = Field(0.5, description="Of the samples on an animal, the pasted ones, given real ones too.")
+    crowd_share: Share = Field(0.0, description="Of those, the ones pasted close beside a real animal and each other.")
     rendered: PositiveInt = Field(1500, description="Animals drawn by `--animal`.")
 
     @model_validator(mode="after")
@@ -172,7 +173,7 @@ class FewClicks(Section):
     """Training from partial labels."""
 
     megapixels: float = Field(
-        24, gt=0, le=2000, description="Imagery to sample, as the networks see it; held in memory."
+        20, gt=0, le=2000, description="Imagery to sample, as the networks see it; held in memory."
     )
     self_training_from: PositiveInt = Field(
         60, description="Animals in the sample from which the second look is trained; with fewer, the probe serves."

@@ -18,6 +18,7 @@ from lizardseg.imagery import Window
 
 FILTER_TRIES = 20
 MOST_PASTED, PLACING_TRIES = 3.5, 12
+SPACING, CROWD_SPACING = 0.6, 0.35  # the least between pasted things, in typical lengths
 NO_SITES = np.empty((0, 3))
 
 
@@ -101,11 +102,14 @@ class Generator:
         return replace(sample, rgb=aug.relight(rng, sample.rgb, self._augment))
 
     def _draw(self, rng: np.random.Generator, stage: Stage, side: int, hard: np.ndarray, clutter: float) -> Sample:
-        positive, compositor = rng.random() < stage.positive_share, self.compositor
+        positive, compositor, spacing = rng.random() < stage.positive_share, self.compositor, SPACING
+        crowd_share = compositor.config.crowd_share if compositor and len(self.animals) else 0
         if positive and len(self.animals) and (compositor is None or rng.random() >= compositor.config.pasted_share):
             site, compositor = self.animals[rng.integers(len(self.animals))], None
         elif not positive and len(hard) and rng.random() < stage.hard_share:
             site, compositor = hard[rng.integers(len(hard))], None
+        elif positive and crowd_share and rng.random() < crowd_share:
+            site, spacing = self.animals[rng.integers(len(self.animals))], CROWD_SPACING
         else:
             site = self.anywhere(rng)
         sample = self._crop(rng, int(site[0]), site[1:], side)
@@ -116,7 +120,7 @@ class Generator:
         if varied:
             sample = replace(sample, rgb=_vary_ground(rng, sample.rgb))
         if compositor:
-            sample = self._composite(rng, sample, compositor, positive, clutter * compositor.config.clutter)
+            sample = self._composite(rng, sample, compositor, positive, clutter * compositor.config.clutter, spacing)
         rgb = aug.recompress(rng, sample.rgb) if varied and rng.random() < 0.5 else sample.rgb
         return replace(sample, rgb=aug.relight(rng, rgb, self._augment))
 
@@ -133,7 +137,13 @@ class Generator:
         return Sample(aug.warp(rgb, window, matrix, side, fill), kinds, boxes, self._labels[number][near][which])
 
     def _composite(
-        self, rng: np.random.Generator, under: Sample, compositor: Compositor, positive: bool, clutter_rate: float
+        self,
+        rng: np.random.Generator,
+        under: Sample,
+        compositor: Compositor,
+        positive: bool,
+        clutter_rate: float,
+        spacing: float,
     ) -> Sample:
         """Paste an animal or clutter in the middle, and more where there is room: a network learns by the animal."""
         side, length = len(under.rgb), compositor.typical_length
@@ -145,7 +155,7 @@ class Generator:
         for number, (x, y) in enumerate(places.tolist()):
             is_animal = rng.random() >= clutter_rate / (clutter_rate + 1) if number else positive
             wanted = is_animal or clutter_rate > 0
-            if wanted and all(math.dist((x, y), other) > 0.6 * length for other in taken):
+            if wanted and all(math.dist((x, y), other) > spacing * length for other in taken):
                 (animals if is_animal else clutter).append((x, y))
                 taken.append((x, y))
                 if len(animals) + len(clutter) + rng.random() > room:

@@ -231,6 +231,7 @@ WRITERS = {
     ),
     "headerless": (_table("", lambda a, i: [i, *_flat(a), a.label]), "table", ("box",)),
     "herdnet": (_table("images labels x y species", lambda a, i: [i, 1, *_flat(a), a.label]), "table", ("point",)),
+    "answers": (_table("image x y answer class", lambda a, i: [i, *_flat(a), "yes", a.label]), "answers", ("point",)),
     "wkt": (_table("image_path label geometry", lambda a, i: [i, a.label, geometry(a).wkt]), "table", ALL[1:]),
 }
 LAYERS = {

@@ -11,7 +11,7 @@ import numpy as np
 from lizardseg.compose.append import Compositor
 from lizardseg.compose.cutouts import Cutout
 from lizardseg.compose.extract import MIN_PIXELS, box_of
-from lizardseg.config import Config, Stage, load_config
+from lizardseg.config import Compose, Config, Stage, load_config
 from lizardseg.data.cache import Cache
 from lizardseg.data.generator import Generator
 from lizardseg.errors import ModelError
@@ -71,16 +71,20 @@ def make_compositor(part: Part, cache: Cache, config: Config, for_training: bool
     cutouts, compose = part.cutouts, config.compose
     if not cutouts and for_training and compose.own_outlines:
         cutouts = tuple(itertools.islice(_outlined_animals(part, cache, config.seed), MOST_OWN_CUTOUTS))
-        # These are the survey's own animals, so they need less changing than those of photos.
         lengths = np.percentile([max(c.rgba.shape[:2]) for c in cutouts] or [0], [3, 97]) * (1, 1.1)
-        shares = {"bend": 0.6, "recolour": 0.3, "blur_px": 0.25}
-        gentler = {key: share * getattr(compose, key) for key, share in shares.items()}
-        compose = compose.model_copy(update={**gentler, "length_px": tuple(lengths.tolist())})
+        compose = for_own_animals(compose, tuple(lengths.tolist()))
     if not cutouts:
         return None
     chosen = part.pieces[:: -(-len(part.pieces) // 64)]
     textures = [cache.read(p, Window(0, 0, 192, 192).clipped(p.truth.width, p.truth.height))[0] for p in chosen]
     return Compositor(cutouts, compose, config.seed, textures)
+
+
+def for_own_animals(compose: Compose, length_px: tuple[float, float]) -> Compose:
+    """The survey's own animals need less changing than those of photos."""
+    shares = {"bend": 0.6, "recolour": 0.3, "blur_px": 0.25}
+    gentler = {key: share * getattr(compose, key) for key, share in shares.items()}
+    return compose.model_copy(update={**gentler, "length_px": length_px})
 
 
 def _outlined_animals(part: Part, cache: Cache, seed: int) -> Iterator[Cutout]:

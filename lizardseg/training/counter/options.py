@@ -18,7 +18,6 @@ class LabelOptions:
     valid: PathLike | None = None
     images: PathLike | None = None
     bands: Sequence[int] | None = None
-    partial: bool | None = None
     searched: PathLike | None = None
 
     @property

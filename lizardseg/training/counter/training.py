@@ -1,5 +1,6 @@
-"""`train`: labelled images, or photos and empty ground, to a model folder."""
+"""`train`: a few clicks, labelled images, or photos and empty ground, to a model folder."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -7,10 +8,13 @@ from lizardseg.config import Config, Settings
 from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
 from lizardseg.models.folder import Model
+from lizardseg.training.counter.few_clicks.completeness import looks_partial
 from lizardseg.training.counter.few_clicks.preparation import prepare_clicks
 from lizardseg.training.counter.options import ConfigOptions, LabelOptions, PasteOptions, TrainOptions
 from lizardseg.training.counter.preparation import prepare_data
 from lizardseg.training.tracking.runs import Run
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -40,16 +44,22 @@ def train(
 ) -> Model:
     """Train a model into the new folder `out`, or resume one that was killed there. The options are the command's.
 
-    `settings` are the `--set` values, as `key=value` strings or a mapping. Raises a LizardsegError for bad input.
+    `settings` are the `--set` values, as `key=value` strings or a mapping. `partial` is True for `--partial`, False
+    for `--complete`, and None to find out. Raises a LizardsegError for bad input.
     """
     if out is None:
         raise ConfigError("give `out`, the folder for the new model")
     run = Run(out, minutes, comet)
     options = TrainOptions(
-        LabelOptions(labels, valid, images, bands, partial, searched),
+        LabelOptions(labels, valid, images, bands, searched),
         PasteOptions(photos, animal, ground, length_px, length_cm),
         ConfigOptions(preset, init, config, settings, folds, gsd_mm, expected_per_ha, encoder),
     )
+    if partial is False and searched:
+        raise ConfigError("--searched says that the labels are complete only in places; leave out --complete")
+    if partial is None and not searched and looks_partial(options, run.unclocked):
+        log.warning("Many animals seem to be unmarked, so this trains as with --partial. If none is, pass --complete.")
+        partial = True
     if partial or searched:
         return _train_from_clicks(options, run)
     data = prepare_data(options, downloading=run.unclocked)

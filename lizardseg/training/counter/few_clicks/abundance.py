@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from lizardseg.training.counter.few_clicks.finds import LOGIT
 from lizardseg.training.counter.few_clicks.probe import Scan
 from lizardseg.training.counter.few_clicks.tiles import TileSample
 
@@ -25,7 +26,7 @@ class Abundance:
 
 
 def estimate_abundance(scan: Scan, sample: TileSample) -> Abundance:
-    logits, answers = scan.finds[:, 3], sample.labels[sample.suggested] >= 0
+    logits, answers = scan.finds[:, LOGIT], sample.labels[sample.suggested] >= 0
     if min(answers.sum(), (~answers).sum()) >= LEAST_ANSWERS:
         animals = from_answers(logits, scan.held_out[sample.suggested], answers)
         if animals is not None:

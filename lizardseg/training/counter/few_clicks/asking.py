@@ -14,11 +14,9 @@ from lizardseg.files import PathLike, as_text
 from lizardseg.labels.formats.answers import COLUMNS, WORDS
 from lizardseg.training.counter.few_clicks.abundance import estimate_abundance
 from lizardseg.training.counter.few_clicks.clicks import read_clicks
-from lizardseg.training.counter.few_clicks.features import load_extractor
-from lizardseg.training.counter.few_clicks.probe import fit_probe, scan
+from lizardseg.training.counter.few_clicks.probe import probe_sample
 from lizardseg.training.counter.few_clicks.tiles import sample_tiles
 from lizardseg.training.counter.options import LabelOptions, PasteOptions
-from lizardseg.training.engine import backend
 
 SEARCHED_MEGAPIXELS = 10  # by each call, as the networks see them
 MOST_MARKS = 40  # of each of clicks, yeses and noes; more would slow a call down
@@ -68,13 +66,11 @@ def suggest(
     marks = sum(len(image.annotations) + len(image.rejected) + len(image.ignored) for image in clicks.marked)
     rng = np.random.default_rng([seed, marks])
     sample = sample_tiles(clicks, SEARCHED_MEGAPIXELS, rng, MOST_MARKS)
-    backend.start(config)
-    extractor = load_extractor(config.second_look.encoder)
-    found = scan(extractor, fit_probe(extractor, sample, rng), sample)
+    _, found = probe_sample(sample, config, rng)
 
     suggestions: list[Suggestion] = []
     for rank in doubtful_ranks(len(found.finds), estimate_abundance(found, sample).animals, count):
-        number, *xy, logit = found.finds[rank]
+        number, *xy, logit, _ = found.finds[rank]
         tile = sample.tiles[int(number)]
         x, y = tile.to_file(np.array(xy)).round(1).tolist()
         length = round(sample.length_px / float(tile.scale.mean()), 1)

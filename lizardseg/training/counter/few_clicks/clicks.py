@@ -26,14 +26,15 @@ LEAST_ANIMALS = 3
 LEAST_LENGTH_PX = 8
 LONGEST_SEEN_PX = 48  # longer animals are shrunk to this: the encoder then sees the whole of one from its middle
 MOST_SHRINKING = 16
+SIZES, SIZE_LEEWAY = (0.7, 1.4, 2.0), 1.15
 
 
 @dataclass(frozen=True)
 class Clicks:
     """`marked` holds the images that have any mark, and `imagery` the files of all, marked or not.
 
-    `searched`: for some files, the ground on which every animal is marked. `length_px`: the typical animal at the
-    resolution `gsd_m`. `search_scale`: the share of that size at which the networks see the imagery.
+    `searched`: for some files, the ground on which every animal is marked. `length_range_px`: the shortest and longest
+    animal at the resolution `gsd_m`. `search_scale`: the share of that size at which the networks see the imagery.
     """
 
     marked: tuple[LabelledImage, ...]
@@ -42,7 +43,7 @@ class Clicks:
     bands: Sequence[int] | None
     given_gsd_mm: float | None
     gsd_m: float | None
-    length_px: float
+    length_range_px: tuple[float, float]
     search_scale: float
 
     @property
@@ -50,9 +51,25 @@ class Clicks:
         return tuple(sorted({note.label for image in self.marked for note in image.annotations}))
 
     @property
+    def length_px(self) -> float:
+        """The typical animal."""
+        return math.sqrt(math.prod(self.length_range_px))
+
+    @property
     def seen_length_px(self) -> float:
         """The typical animal, as the networks see it."""
         return self.length_px * self.search_scale
+
+    @property
+    def seen_range_px(self) -> tuple[float, float]:
+        shortest_px, longest_px = self.length_range_px
+        return shortest_px * self.search_scale, longest_px * self.search_scale
+
+    @property
+    def other_sizes(self) -> list[float]:
+        """Multiples of the typical length that, together with it, cover the animals' range."""
+        shortest_px, longest_px = self.length_range_px
+        return [size for size in SIZES if shortest_px <= size * self.length_px <= SIZE_LEEWAY * longest_px]
 
     def seen_size(self, raster: Raster) -> tuple[int, int]:
         """An image's width and height as the networks see it."""
@@ -89,7 +106,15 @@ def gather_clicks(
     marked = [image for image in images if image.annotations or image.rejected or image.ignored]
     gsd_m, sizes = resolve_gsd(marked, config, None, bands)
     scales = [width / image.width for image, (width, _) in zip(marked, sizes, strict=True)]
-    length_px = _typical_length(marked, scales, with_lengths(config, extra, gsd_m, float(np.median(scales))))
+    shortest_px, longest_px = _length_range(
+        marked, scales, with_lengths(config, extra, gsd_m, float(np.median(scales)))
+    )
+    length_px = math.sqrt(shortest_px * longest_px)
+    if not LEAST_LENGTH_PX <= length_px <= MOST_SHRINKING * LONGEST_SEEN_PX:
+        raise ConfigError(
+            f"the animals are {length_px:.0f} px long, and {LEAST_LENGTH_PX} to {MOST_SHRINKING * LONGEST_SEEN_PX} px "
+            "can be learnt from a few marks; check the lengths"
+        )
     return Clicks(
         marked=tuple(marked),
         imagery=tuple(by_file),
@@ -101,7 +126,7 @@ def gather_clicks(
         bands=bands,
         given_gsd_mm=config.gsd_mm,
         gsd_m=gsd_m,
-        length_px=length_px,
+        length_range_px=(shortest_px, longest_px),
         search_scale=round(min(LONGEST_SEEN_PX / length_px, 1), 4),
     )
 
@@ -142,26 +167,20 @@ def _searched_areas(
     return areas
 
 
-def _typical_length(marked: Sequence[LabelledImage], scales: Sequence[float], config: Config) -> float:
-    """The middle of the given range, or else of the lengths that were drawn."""
+def _length_range(marked: Sequence[LabelledImage], scales: Sequence[float], config: Config) -> tuple[float, float]:
+    """As given, or else nearly the shortest and the longest that were drawn."""
+    if config.compose.length_px:
+        return config.compose.length_px
     drawn = [
         length * scale
         for image, scale in zip(marked, scales, strict=True)
         for length in map(measured_length, image.annotations)
         if length
     ]
-    if config.compose.length_px:
-        length_px = math.sqrt(math.prod(config.compose.length_px))
-    elif drawn:
-        length_px = float(np.median(drawn))
-    else:
+    if not drawn:
         raise ConfigError(
-            "points do not show how long the animals are; give --length-px MIN MAX or --length-cm MIN MAX, "
-            "or draw a line from snout to tail on some"
+            "--partial needs the animals' length, which points do not show; give --length-px MIN MAX "
+            "or --length-cm MIN MAX, or draw a line from snout to tail on some"
         )
-    if not LEAST_LENGTH_PX <= length_px <= MOST_SHRINKING * LONGEST_SEEN_PX:
-        raise ConfigError(
-            f"the animals are {length_px:.0f} px long, and {LEAST_LENGTH_PX} to {MOST_SHRINKING * LONGEST_SEEN_PX} px "
-            "can be learnt from a few marks; check the lengths"
-        )
-    return length_px
+    shortest_px, longest_px = np.percentile(drawn, [10, 90]).tolist()
+    return shortest_px, longest_px

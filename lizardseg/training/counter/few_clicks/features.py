@@ -65,6 +65,12 @@ def _doubled(features: np.ndarray) -> np.ndarray:
     return features
 
 
+def cells_under(grid: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """The values of an (H, W, C) grid at (N, 2) places, given in cells."""
+    columns, rows = xy.astype(int).clip(0, (grid.shape[1] - 1, len(grid) - 1)).T
+    return grid[rows, columns]
+
+
 def on_all_cores(job: Callable[[T], R], items: Iterable[T]) -> list[R]:
     with ThreadPoolExecutor(cores()) as threads:
         return list(threads.map(job, items))

@@ -1,4 +1,4 @@
-"""Finds: the peaks of a heat map on unmarked ground, as rows of (tile, x, y, logit), surest first."""
+"""Finds: the peaks of a heat map on unmarked ground, as rows of (tile, x, y, logit, length), surest first."""
 
 from collections.abc import Sequence
 
@@ -7,21 +7,23 @@ import shapely
 from scipy.spatial import KDTree
 
 from lizardseg.labels.bodies import centres
-from lizardseg.predict.objects import peaks
 from lizardseg.training.counter.few_clicks.tiles import Tile
 
-SAME_ANIMAL = 0.3  # in lengths: of two peaks this close, only the surer is a find
+SAME_ANIMAL = 0.35  # in lengths: of two peaks this close, only the surer is a find
 NEAR_MARK = 0.4  # in lengths: a peak this close to a mark is the thing that was marked
-NO_FINDS = np.empty((0, 4))
+NO_FINDS = np.empty((0, 5))
+SITE, XY, LOGIT, LENGTH = slice(0, 3), slice(1, 3), 3, 4  # columns
 
 
-def tile_peaks(logits: np.ndarray, floor: float, stride: int, length_px: float, shift_px: float = 0) -> np.ndarray:
-    """Rows of x, y and logit, surest first, after non-maximum suppression."""
-    found = peaks(logits, floor, stride) + np.array([shift_px, shift_px, 0])
+def non_max_suppressed(found: np.ndarray) -> np.ndarray:
+    """One tile's rows of x, y, logit and length, surest first, with one on each animal."""
     found = found[np.argsort(-found[:, 2], kind="stable")]
+    xy, reach = found[:, :2], SAME_ANIMAL * found[:, 3]
+    surer, other = KDTree(xy).query_pairs(reach.max(initial=0), output_type="ndarray").T
+    close = np.linalg.norm(xy[surer] - xy[other], axis=1) < (reach[surer] + reach[other]) / 2
     kept = np.ones(len(found), bool)
-    for surer, other in sorted(KDTree(found[:, :2]).query_pairs(SAME_ANIMAL * length_px)):
-        kept[other] &= not kept[surer]
+    for i, j in sorted(zip(surer[close].tolist(), other[close].tolist(), strict=True)):
+        kept[j] &= not kept[i]
     return found[kept]
 
 
@@ -38,9 +40,9 @@ def unmarked(tile: Tile, found: np.ndarray, length_px: float) -> np.ndarray:
 
 
 def ranked(by_tile: Sequence[np.ndarray]) -> np.ndarray:
-    """Each tile's rows, which start with x, y and logit, as one table with the tile's number in front."""
+    """Each tile's rows, which start with x, y, logit and length, as one table with the tile's number in front."""
     rows = np.vstack([np.insert(found, 0, number, axis=1) for number, found in enumerate(by_tile)])
-    return rows[np.argsort(-rows[:, 3], kind="stable")]
+    return rows[np.argsort(-rows[:, LOGIT], kind="stable")]
 
 
 def on_searched_ground(tiles: Sequence[Tile], finds: np.ndarray) -> np.ndarray:

@@ -3,20 +3,32 @@
 Marks and ground get the same augmentation. Otherwise the probe learns to recognise the augmentation.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import cv2
 import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from lizardseg.config import Augment
+from lizardseg.config import Augment, Config
 from lizardseg.data.generator import Generator
 from lizardseg.errors import LabelError
+from lizardseg.predict.objects import peaks
 from lizardseg.predict.runtime import Network
-from lizardseg.training.counter.few_clicks.features import CELL_PX, extract, on_all_cores, padded
-from lizardseg.training.counter.few_clicks.finds import on_searched_ground, ranked, tile_peaks, unmarked
+from lizardseg.training.counter.few_clicks.features import (
+    CELL_PX,
+    cells_under,
+    extract,
+    load_extractor,
+    on_all_cores,
+    padded,
+)
+from lizardseg.training.counter.few_clicks.finds import non_max_suppressed, on_searched_ground, ranked, unmarked
 from lizardseg.training.counter.few_clicks.pseudo_labels import pseudo_labelled
 from lizardseg.training.counter.few_clicks.tiles import TileSample
+from lizardseg.training.engine import backend
 
 VIEW_PX, VIEWS_IN_A_BATCH = 96, 16
 MIDDLE = VIEW_PX // 2 // CELL_PX  # the cell on a view's middle
@@ -46,6 +58,10 @@ class Probe:
     held_out: np.ndarray
     ground: np.ndarray
 
+    @cached_property
+    def finds_floor(self) -> float:
+        return float(np.quantile(self.ground, FINDS_FLOOR_QUANTILE))
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -58,6 +74,14 @@ class Scan:
     labels: np.ndarray
     false: np.ndarray
     held_out: np.ndarray
+
+
+def probe_sample(sample: TileSample, config: Config, rng: np.random.Generator) -> tuple[Probe, Scan]:
+    """Start Keras, fit a probe to a sample's marks and scan its tiles. Raises as `fit_probe` does."""
+    backend.start(config)
+    extractor = load_extractor(config.second_look.encoder)
+    probe = fit_probe(extractor, sample, rng)
+    return probe, scan(extractor, probe, sample)
 
 
 def fit_probe(extractor: Network, sample: TileSample, rng: np.random.Generator) -> Probe:
@@ -74,12 +98,12 @@ def fit_probe(extractor: Network, sample: TileSample, rng: np.random.Generator) 
     # A floor under the spread keeps features that are nearly always zero from being blown up.
     mean, spread = ground.mean(0), ground.std(0) + 0.3 * ground.std(0).mean() + 1e-6
     marks, ground = ((marks - mean) / spread).reshape(len(is_animal), views, -1), (ground - mean) / spread
-    weights, held_out = _fit(marks, is_animal, ground)
+    weights, held_out = fit_logistic(marks, is_animal, ground)
     held_logits = np.einsum("mvf,mf->mv", _with_ones(marks), held_out)[is_animal]
     ground_logits = _with_ones(ground) @ weights
     _require_likeness(held_logits, ground_logits)
     animal_like = max(np.quantile(held_logits, ANIMAL_LIKE_QUANTILE), np.quantile(ground_logits, 1 - MOST_ANIMAL_LIKE))
-    weights, held_out = _fit(marks, is_animal, ground[ground_logits < animal_like])
+    weights, held_out = fit_logistic(marks, is_animal, ground[ground_logits < animal_like])
 
     def on_raw_features(rows: np.ndarray) -> np.ndarray:
         slopes = rows[:, :-1] / spread
@@ -113,7 +137,7 @@ def _with_ones(features: np.ndarray) -> np.ndarray:
     return np.concatenate([features, np.ones_like(features[..., :1])], axis=-1)
 
 
-def _fit(marks: np.ndarray, is_animal: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fit_logistic(marks: np.ndarray, is_animal: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Logistic regression's weights with the bias last, and for each mark those that it would have without it.
 
     `marks` is (marks, views, features). Leaving a mark out is one Newton step from the full fit.
@@ -160,9 +184,17 @@ def _class_weights(marks: np.ndarray, labels: np.ndarray, classes: int) -> np.nd
     return weights
 
 
-def scan(extractor: Network, probe: Probe, sample: TileSample) -> Scan:
-    floor = float(np.quantile(probe.ground, FINDS_FLOOR_QUANTILE))
+def scan(extractor: Network, probe: Probe, sample: TileSample, other_sizes: Sequence[float] = ()) -> Scan:
+    """Search the tiles for animals of the typical length, and of `other_sizes` times that."""
     held_out, reach = np.zeros(len(sample.marks)), max(round(CENTRING * sample.length_px / CELL_PX), 1)
+
+    def peaks_of(features: np.ndarray, size: float) -> np.ndarray:
+        """Rows of x, y, logit, length and class, from the features of a tile that was shrunk by `size`."""
+        logits = features @ probe.kernel + probe.bias
+        found = peaks(np.ascontiguousarray(logits[..., 0]), probe.finds_floor, 1)
+        xy = ((found[:, :2] - 0.5) * CELL_PX + 0.5) * size
+        lengths = np.full(len(found), size * sample.length_px)
+        return np.column_stack([xy, found[:, 2], lengths, cells_under(logits, found[:, :2])[:, 1:].argmax(-1)])
 
     def scan_tile(number: int) -> np.ndarray:
         tile = sample.tiles[number]
@@ -171,13 +203,12 @@ def scan(extractor: Network, probe: Probe, sample: TileSample) -> Scan:
             column, row = (sample.marks[mark, 1:] // CELL_PX).astype(int) + 1
             around = features[max(row - reach, 0) : row + reach, max(column - reach, 0) : column + reach]
             held_out[mark] = (_with_ones(around) @ probe.held_out[mark]).max()
-        logits = features @ probe.kernel + probe.bias
-        heat = np.ascontiguousarray(logits[..., 0])
-        found = tile_peaks(heat, floor, CELL_PX, sample.length_px, shift_px=(1 - CELL_PX) / 2)
-        found = unmarked(tile, found, sample.length_px)
-        columns, rows = np.minimum(np.rint(found[:, :2] / CELL_PX), np.array(heat.shape[::-1]) - 1).astype(int).T
-        return np.column_stack([found, logits[rows, columns, 1:].argmax(-1)])
+        found = [peaks_of(features, 1)]
+        for size in other_sizes:
+            resized = cv2.resize(tile.pixels.rgb, None, fx=1 / size, fy=1 / size, interpolation=cv2.INTER_LINEAR)
+            found.append(peaks_of(extract(extractor, padded(resized)[None])[0], size))
+        return unmarked(tile, non_max_suppressed(np.vstack(found)), sample.length_px)
 
     rows = ranked(on_all_cores(scan_tile, range(len(sample.tiles))))
-    false = on_searched_ground(sample.tiles, rows)
-    return Scan(rows[~false, :4], rows[~false, 4].astype(int), rows[false, :4], held_out)
+    finds, labels, false = rows[:, :-1], rows[:, -1].astype(int), on_searched_ground(sample.tiles, rows)
+    return Scan(finds[~false], labels[~false], finds[false], held_out)

@@ -8,66 +8,130 @@ import keras
 import numpy as np
 from scipy.spatial import KDTree
 
+from lizardseg.compose.append import Compositor
 from lizardseg.config import Config, Stage
-from lizardseg.data.generator import NO_SITES, Generator
+from lizardseg.data.generator import Generator
+from lizardseg.models.folder import SIZE_UNIT_PX
 from lizardseg.models.losses import LOSSES
 from lizardseg.models.onnx_graph import write_onnx
+from lizardseg.models.probe import CENTRES_STRIDE
+from lizardseg.predict.objects import peaks
 from lizardseg.predict.runtime import fastest_float, openvino_network
-from lizardseg.training.counter.few_clicks.features import on_all_cores, padded
-from lizardseg.training.counter.few_clicks.finds import on_searched_ground, ranked, tile_peaks, unmarked
+from lizardseg.training.counter.few_clicks.features import cells_under, on_all_cores, padded
+from lizardseg.training.counter.few_clicks.finds import SITE, non_max_suppressed, on_searched_ground, ranked, unmarked
 from lizardseg.training.counter.few_clicks.probe import Scan
 from lizardseg.training.counter.few_clicks.pseudo_labels import pseudo_labelled
 from lizardseg.training.counter.few_clicks.tiles import Tile, TileSample
 from lizardseg.training.engine.callbacks import EpochCallback
 from lizardseg.training.engine.stages import Batch, Outcome, Task, planned_steps, train_stages
 
-STRIDE_PX = 4
+
+@dataclass(frozen=True)
+class Round:
+    """It begins after the share `start` of the epochs. In multiples of the estimated animals, finds are animals down
+    to the rank `sure`, then unknown down to `doubtful`, and then hard negatives down to `HARD_RANK`."""
+
+    start: float
+    sure: float
+    doubtful: float
+
+
+# Few are sure at first: a network learns to repeat a wrong label, but makes up for a missing one.
+ROUNDS = (Round(0, 0.35, 2.0), Round(0.25, 0.5, 2.0), Round(0.5, 0.65, 1.7), Round(0.75, 0.8, 1.5))
+HARD_RANK = 4
+MARKED_SHARE = 0.25  # of the samples on a real animal, those on one that a person marked, if they are not more already
+REJECTED_WEIGHT = 5  # a place that a person rejected is drawn this many times as often as another hard negative
 FINDS_FLOOR = -3.5  # a logit
-RELABEL_AFTER = (0.25, 0.5, 0.75)  # shares of the epochs
-# By round, in multiples of the estimated animals: the ranks down to which finds are sure, and then doubtful.
-SURE, DOUBTFUL = (0.35, 0.5, 0.6, 0.7), (2.0, 2.0, 1.7, 1.5)
-MARKED_SHARE = 0.25  # of the samples on an animal, those on one that a person marked, if they are not more already
+SHORTEST, LONGEST = 0.5, 3  # in typical lengths, the sizes that a find may be given
 FAR_PX = 1e5  # between tiles, so that one tree holds the places of all
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """Turns ranked finds into pseudo-labels, given the probe's scan and the estimated unmarked `animals`."""
+    """Turns ranked finds into pseudo-labels, given the probe's `scan` and the estimated unmarked `animals`."""
 
     sample: TileSample
     scan: Scan
     animals: int
     config: Config
+    compositor: Compositor | None = None
 
-    def generator(self, finds: np.ndarray, sure_share: float, doubtful_share: float) -> Generator:
-        sure, doubtful = (round(share * self.animals) for share in (sure_share, doubtful_share))
-        finds = finds[~on_searched_ground(self.sample.tiles, finds)]
-        labels = self._classes(finds[:sure])
-        return pseudo_labelled(self.sample, self.config.augment, finds[:sure], finds[sure:doubtful], labels)
+    def rank(self, multiple: float) -> int:
+        return round(multiple * self.animals)
+
+    def generator(self, finds: np.ndarray, sure: float, doubtful: float) -> Generator:
+        """`sure` and `doubtful` are as in a `Round`."""
+        animals, doubts = finds[: self.rank(sure)], finds[self.rank(sure) : self.rank(doubtful)]
+        labels = self._classes(animals)
+        return pseudo_labelled(self.sample, self.config.augment, animals, labels, doubts, self.compositor)
 
     def _classes(self, finds: np.ndarray) -> np.ndarray:
         """The probe's, at its nearest find: the network's own would only echo these."""
         if len(self.sample.classes) == 1 or not len(finds):
             return np.zeros(len(finds), int)
         apart = (FAR_PX, 1, 1)
-        _, nearest = KDTree(self.scan.finds[:, :3] * apart).query(finds[:, :3] * apart)
+        _, nearest = KDTree(self.scan.finds[:, SITE] * apart).query(finds[:, SITE] * apart)
         return self.scan.labels[nearest]
 
     @property
     def known_negatives(self) -> np.ndarray:
         """Sites that a person rejected, and as many of the probe's surest on searched ground as there are marks."""
-        return np.vstack([self.sample.marks[self.sample.labels < 0], self.scan.false[: len(self.sample.marks), :3]])
+        return np.vstack([self.sample.marks[self.sample.labels < 0], self.scan.false[: len(self.sample.marks), SITE]])
 
 
 def network_finds(graph: Path, sample: TileSample) -> np.ndarray:
-    """A second look's finds in one pass over all the tiles."""
+    """A second look's finds on the unknown ground of all the tiles, each seen upright and upside down."""
     network = openvino_network(graph, fastest_float(), "centres")
 
     def search(tile: Tile) -> np.ndarray:
-        logits = np.ascontiguousarray(network(padded(tile.pixels.rgb)[None])["centres"][0, ..., 0])
-        return unmarked(tile, tile_peaks(logits, FINDS_FLOOR, STRIDE_PX, sample.length_px), sample.length_px)
+        picture = padded(tile.pixels.rgb)
+        upright, turned = (network(view[None])["centres"][0] for view in (picture, picture[::-1, ::-1]))
+        centres = (upright + turned[::-1, ::-1]) / 2
+        found = peaks(np.ascontiguousarray(centres[..., 0]), FINDS_FLOOR, CENTRES_STRIDE)
+        log_sides = cells_under(centres, found[:, :2] / CENTRES_STRIDE)[:, 1:3]
+        lengths = (SIZE_UNIT_PX * np.exp(log_sides.mean(1))).clip(
+            SHORTEST * sample.length_px, LONGEST * sample.length_px
+        )
+        return unmarked(tile, non_max_suppressed(np.column_stack([found, lengths])), sample.length_px)
 
-    return ranked(on_all_cores(search, sample.tiles))
+    finds = ranked(on_all_cores(search, sample.tiles))
+    return finds[~on_searched_ground(sample.tiles, finds)]
+
+
+class _Rounds:
+    """Makes the batches of the present round, and begins the next when its epoch comes."""
+
+    def __init__(self, labeller: Labeller, window_px: int, graph: Path) -> None:
+        self._labeller, self._graph = labeller, graph
+        self._shape = (labeller.config.second_look.batch_size, window_px)
+        epochs = sum(stage.epochs for stage in labeller.config.stages)
+        self._by_first_epoch = {round(one.start * epochs): one for one in reversed(ROUNDS)}
+        self._present: Round | None = None
+
+    def before_epoch(self, _: np.random.Generator, network: keras.Model, epoch: int, finds: np.ndarray) -> np.ndarray:
+        """The round's finds. They take the place of a task's hard negatives, so that a checkpoint keeps them."""
+        if epoch == 0:
+            finds = self._labeller.scan.finds
+        elif epoch in self._by_first_epoch:
+            write_onnx(network, self._graph)
+            finds = network_finds(self._graph, self._labeller.sample)
+        finds = finds[: self._labeller.rank(HARD_RANK)]
+        due = self._by_first_epoch[max(first for first in self._by_first_epoch if first <= epoch)]
+        if due != self._present:
+            self._begin(due, finds)
+        return finds
+
+    def _begin(self, due: Round, finds: np.ndarray) -> None:
+        labeller, sample = self._labeller, self._labeller.sample
+        self._present, self._generator = due, labeller.generator(finds, due.sure, due.doubtful)
+        marked, animals = sample.marks[sample.labels >= 0], self._generator.animals
+        repeats = int(MARKED_SHARE / (1 - MARKED_SHARE) * len(animals) / len(marked))
+        self._generator.animals = np.vstack([animals, *[marked] * repeats])
+        unlikely = finds[labeller.rank(due.doubtful) :, SITE]
+        self._hard_negatives = np.vstack([unlikely, *[labeller.known_negatives] * REJECTED_WEIGHT])
+
+    def batch(self, rng: np.random.Generator, stage: Stage, _: np.ndarray) -> Batch:
+        return self._generator.batch(rng, stage, self._shape, {"centres": CENTRES_STRIDE}, self._hard_negatives)
 
 
 def self_train(
@@ -78,41 +142,16 @@ def self_train(
     deadline: float | None,
     callbacks: Sequence[EpochCallback],
 ) -> Outcome:
-    """Train in place. The finds of the round take the place of hard negatives, so a checkpoint keeps them."""
-    config, sample = labeller.config, labeller.sample
-    epochs = sum(stage.epochs for stage in config.stages)
-    relabel_at = [round(share * epochs) for share in RELABEL_AFTER]
-    marked, negatives = sample.marks[sample.labels >= 0], np.vstack([NO_SITES, labeller.known_negatives])
-    generators: dict[int, Generator] = {}  # only the present round's
-
-    def relabel(rng: np.random.Generator, training_copy: keras.Model, epoch: int, finds: np.ndarray) -> np.ndarray:
-        if epoch == 0:
-            finds = labeller.scan.finds
-        elif epoch in relabel_at:
-            write_onnx(training_copy, folder / "second.onnx")
-            finds = network_finds(folder / "second.onnx", sample)
-        number = sum(0 < first <= epoch for first in relabel_at)
-        if number not in generators:
-            generators.clear()
-            generators[number] = generator = labeller.generator(finds, SURE[number], DOUBTFUL[number])
-            repeats = int(MARKED_SHARE / (1 - MARKED_SHARE) * len(generator.animals) / len(marked))
-            generator.animals = np.vstack([generator.animals, *[marked] * repeats])
-        return finds[: round(DOUBTFUL[0] * labeller.animals) + len(labeller.scan.false)]
-
-    def batch(rng: np.random.Generator, stage: Stage, _: np.ndarray) -> Batch:
-        (generator,) = generators.values()
-        # A few rejected places must not fill the batches.
-        hard = negatives if rng.random() < len(negatives) / 100 else NO_SITES
-        return generator.batch(rng, stage, (config.second_look.batch_size, window_px), {"centres": STRIDE_PX}, hard)
-
-    batches = (labeller.animals + len(marked)) / config.second_look.batch_size
+    """Train the second look in place, with its checkpoint in `folder`."""
+    config, rounds = labeller.config, _Rounds(labeller, window_px, folder / "second.onnx")
+    batches = (labeller.animals + len(labeller.sample.marks)) / config.second_look.batch_size
     task = Task(
         name="second look",
         losses=LOSSES,
-        batch=batch,
+        batch=rounds.batch,
         steps=[planned_steps(stage, stage.second_steps or stage.steps, batches) for stage in config.stages],
         seed=(config.seed, 1),
         mixed_precision=bool(config.mixed_precision),
-        mine=relabel,
+        mine=rounds.before_epoch,
     )
     return train_stages(network, task, config.stages, folder / "second.npz", deadline, callbacks)
