@@ -21,7 +21,8 @@ from lizardseg.training.counter.options import LabelOptions, PasteOptions
 SEARCHED_MEGAPIXELS = 10  # by each call, as the networks see them
 MOST_MARKS = 40  # of each of clicks, yeses and noes; more would slow a call down
 # The ranks to ask about, in multiples of the estimated animals: above, finds are mostly right, and below, wrong.
-FIRST_RANK, LAST_RANK = 0.4, 1.6
+FIRST_RANK, LAST_RANK = 0.3, 1.4
+MOST_NOES_FOR_A_YES = 2
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,11 @@ def suggest(
     _, found = probe_sample(sample, config, rng)
 
     suggestions: list[Suggestion] = []
-    for rank in doubtful_ranks(len(found.finds), estimate_abundance(found, sample).animals, count):
+    # Mostly noes show that the estimate counts look-alikes, and that even the best finds are in doubt.
+    yeses = sum(note.suggested for image in clicks.marked for note in image.annotations)
+    noes = sum(len(image.rejected) for image in clicks.marked)
+    animals = 0 if noes > MOST_NOES_FOR_A_YES * yeses else estimate_abundance(found, sample).animals
+    for rank in doubtful_ranks(len(found.finds), animals, count):
         number, *xy, logit, _ = found.finds[rank]
         tile = sample.tiles[int(number)]
         x, y = tile.to_file(np.array(xy)).round(1).tolist()

@@ -18,7 +18,8 @@ from lizardseg.predict.cascade import round_up
 from lizardseg.predict.runtime import Network, cores, fastest_float, openvino_network
 
 CELL_PX = 8
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @lru_cache(1)

@@ -88,7 +88,6 @@ def _unusable_option(options: TrainOptions, config: Config) -> str | None:
     validation = config.validation
     remedies = {
         "--valid; score the model afterwards with `lizardseg evaluate`": options.labelled.valid,
-        "--folds; leave it out": config.folds > 1,
         "--photos or --animal; leave them out": options.pasted.has_animals,
         "--init; train a new model from the clicks and answers together": options.configured.init,
         "--expected-per-ha; leave it out, as the density is estimated from the imagery": (
@@ -97,6 +96,7 @@ def _unusable_option(options: TrainOptions, config: Config) -> str | None:
         "--preset paper or without a second look; use the default": (
             config.preset == "paper" or not config.second_look.enabled
         ),
+        "--folds; leave it out": config.folds > 1,
         "--encoder none, as its features are what carries over; leave it out": not config.second_look.encoder,
     }
     return next((remedy for remedy, given in remedies.items() if given), None)

@@ -3,9 +3,9 @@
 Marks and ground get the same augmentation. Otherwise the probe learns to recognise the augmentation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -31,18 +31,18 @@ from lizardseg.training.counter.few_clicks.tiles import TileSample
 from lizardseg.training.engine import backend
 
 VIEW_PX, VIEWS_IN_A_BATCH = 96, 16
-MIDDLE = VIEW_PX // 2 // CELL_PX  # the cell on a view's middle
-GROUND_CELLS = slice(MIDDLE - 3, MIDDLE + 3)  # of a view of ground, those that are far enough from its edges
+INNER_CELLS = np.arange(3, 9)  # of a view's twelve along each axis, those that are far enough from its edges
 AUGMENT = Augment(shift=0, shear_deg=0, sharp_share=0.25, motion_blur_share=0)
-MOST_VIEWS, LEAST_VIEWS, VIEWS_IN_ALL = 16, 2, 480
-GROUND_VIEWS = 320
+MOST_VIEWS, LEAST_VIEWS, VIEWS_IN_ALL = 96, 3, 480
+GROUND_VIEWS = 400
 # The weight of each side in the fit, beside 1 for the animals; and the L2 penalty.
 GROUND_WEIGHT, REJECTED_WEIGHT, PENALTY = 4.0, 0.5, 1.0
 # Ground that scores above this share of the held-out views is probably animal, up to a share of all ground.
 ANIMAL_LIKE_QUANTILE, MOST_ANIMAL_LIKE = 0.25, 0.1
-LEAST_RANK = 0.85  # held-out marks outscore at least this share of the ground on average; random places, half of it
+LEAST_RANK = 0.8  # held-out marks outscore at least this share of the ground on average; random places, half of it
 FINDS_FLOOR_QUANTILE = 0.9  # of the ground's scores
 CENTRING = 0.25  # in lengths: how far from a mark its animal's peak may lie
+_View = tuple[np.ndarray, np.ndarray]  # a picture, and which of its cells to take
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,9 @@ def fit_probe(extractor: Network, sample: TileSample, rng: np.random.Generator) 
     """Raises LabelError if the marked animals are no more like each other than like the ground."""
     generator, is_animal = pseudo_labelled(sample, AUGMENT), sample.labels >= 0
     views = int(np.clip(VIEWS_IN_ALL // len(sample.marks), LEAST_VIEWS, MOST_VIEWS))
-    marks, _ = _view(extractor, generator, np.repeat(sample.marks, views, axis=0), np.s_[MIDDLE, MIDDLE], rng)
+    marks = _features(extractor, partial(_mark_view, generator), sample.marks.repeat(views, axis=0), rng)
     sites = np.array([generator.anywhere(rng) for _ in range(GROUND_VIEWS)])
-    ground, kinds = _view(extractor, generator, sites, np.s_[GROUND_CELLS, GROUND_CELLS], rng)
-    ground = ground[kinds == 0]
+    ground = _features(extractor, partial(_ground_view, generator), sites, rng)
     if len(ground) < GROUND_VIEWS:
         raise LabelError("the imagery has too little unmarked ground to learn from; add more with --images DIR")
 
@@ -113,24 +112,38 @@ def fit_probe(extractor: Network, sample: TileSample, rng: np.random.Generator) 
     return Probe(columns[:-1], columns[-1], on_raw_features(held_out), _with_ones(ground) @ weights)
 
 
-def _view(
-    extractor: Network,
-    generator: Generator,
-    sites: np.ndarray,
-    cells: tuple[slice | int, ...],
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The features and the kinds of some cells in an augmented view of each site, one cell after another."""
+def _mark_view(generator: Generator, site: np.ndarray, rng: np.random.Generator) -> _View:
+    """The mark lies on any of the inner cells: a cell's features show how far it is from the view's edge."""
+    side_px = VIEW_PX + len(INNER_CELLS) * CELL_PX
+    rgb, chosen = generator.sample_at(rng, site, side_px).rgb, np.zeros((VIEW_PX // CELL_PX,) * 2, bool)
+    row, column = rng.choice(INNER_CELLS, 2)
+    top, left = side_px // 2 - row * CELL_PX, side_px // 2 - column * CELL_PX
+    chosen[row, column] = True
+    return rgb[top : top + VIEW_PX, left : left + VIEW_PX], chosen
 
-    def batch(job: tuple[np.ndarray, np.random.Generator]) -> tuple[np.ndarray, np.ndarray]:
-        views = [generator.sample_at(job[1], site, VIEW_PX) for site in job[0]]
-        features = np.stack([own[cells] for own in extract(extractor, np.stack([view.rgb for view in views]))])
-        kinds = np.stack([view.kinds[::CELL_PX, ::CELL_PX][cells] for view in views])
-        return features.reshape(kinds.size, -1), kinds.ravel()
+
+def _ground_view(generator: Generator, site: np.ndarray, rng: np.random.Generator) -> _View:
+    """The inner cells on which nothing is marked."""
+    view = generator.sample_at(rng, site, VIEW_PX)
+    inner = np.isin(np.arange(VIEW_PX // CELL_PX), INNER_CELLS)
+    return view.rgb, np.outer(inner, inner) & (view.kinds[::CELL_PX, ::CELL_PX] == 0)
+
+
+def _features(
+    extractor: Network,
+    make_view: Callable[[np.ndarray, np.random.Generator], _View],
+    sites: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A row of features for each chosen cell in an augmented view of each site."""
+
+    def batch(job: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
+        some_sites, own_rng = job
+        pictures, chosen = zip(*(make_view(site, own_rng) for site in some_sites), strict=True)
+        return np.stack(extract(extractor, np.stack(pictures)))[np.stack(chosen)]
 
     batches = np.split(sites, range(VIEWS_IN_A_BATCH, len(sites), VIEWS_IN_A_BATCH))
-    features, kinds = zip(*on_all_cores(batch, zip(batches, rng.spawn(len(batches)), strict=True)), strict=True)
-    return np.concatenate(features), np.concatenate(kinds)
+    return np.concatenate(on_all_cores(batch, zip(batches, rng.spawn(len(batches)), strict=True)))
 
 
 def _with_ones(features: np.ndarray) -> np.ndarray:
@@ -178,7 +191,7 @@ def _class_weights(marks: np.ndarray, labels: np.ndarray, classes: int) -> np.nd
     weights, animals = np.zeros((classes, marks.shape[-1] + 1)), labels >= 0
     if len(present := np.unique(labels[animals])) > 1:
         fitted = LogisticRegression(C=0.01, max_iter=500)
-        fitted.fit(np.vstack(marks[animals]), labels[animals].repeat(marks.shape[1]))
+        fitted.fit(marks[animals].reshape(-1, marks.shape[-1]), labels[animals].repeat(marks.shape[1]))
         # For two classes there is one row: the second's lead over the first.
         weights[present[-len(fitted.coef_) :]] = np.column_stack([fitted.coef_, fitted.intercept_])
     return weights

@@ -72,7 +72,7 @@ class TileSample:
         """Changes with any pixel or mark."""
         digest = hashlib.sha256(repr((self.classes, self.length_px)).encode())
         for array in (self.marks, self.labels, self.suggested, *(tile.pixels.rgb for tile in self.tiles)):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(array.tobytes())
         for tile in self.tiles:
             digest.update(b"".join(shapely.to_wkb([tile.searched, *tile.truth.ignored])))
         return digest.hexdigest()
