@@ -21,6 +21,7 @@ from lizardseg.data.pieces import Piece
 from lizardseg.errors import LabelError
 from lizardseg.files import atomic
 from lizardseg.imagery import Pixels, Raster, Window
+from lizardseg.imagery.identity import image_files
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.labels.bodies import bodies, check_size, extents
 
@@ -117,8 +118,8 @@ def _evict(home: Path) -> None:
 def _key(pieces: Sequence[Piece], parameters: tuple[object, ...]) -> str:
     digest = hashlib.sha256(repr(parameters).encode())
     for path, own in itertools.groupby(pieces, lambda piece: piece.truth.path):
-        for name in _files(path):
-            with Path(name).open("rb") as file:
+        for name in image_files(path):
+            with name.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         for piece in own:
             truth = piece.truth
@@ -126,14 +127,6 @@ def _key(pieces: Sequence[Piece], parameters: tuple[object, ...]) -> str:
             digest.update(repr((piece.source, truth.width, truth.height, truth.searched, notes)).encode())
             digest.update(b"".join(shapely.to_wkb([*(note.shape for note in truth.annotations), *truth.ignored])))
     return digest.hexdigest()[:32]
-
-
-def _files(path: Path) -> list[Path]:
-    """The files that hold an image's pixels."""
-    if path.suffix.lower() != ".vrt":
-        return [path]
-    with Raster(path), rasterio.open(path) as source:  # Raster refuses sources that are not local
-        return [Path(name) for name in source.files]
 
 
 def _build(

@@ -113,6 +113,15 @@ def test_the_cache_is_keyed_by_content_built_once_and_mended(tmp_path, monkeypat
     assert cached(image, tmp_path)[0].path != path
 
 
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_a_mask_saved_beside_an_image_makes_a_new_cache(tmp_path):
+    image = labelled(tmp_path)
+    before = cached(image, tmp_path)[0].path
+    with rasterio.open(f"{image.path}.msk", "w", "GTiff", image.width, image.height, 1, dtype="uint8") as file:
+        file.write(np.full((1, image.height, image.width), 255, np.uint8))
+    assert cached(image, tmp_path)[0].path != before
+
+
 def test_a_new_cache_file_evicts_the_longest_unused_and_nothing_else(tmp_path, monkeypatch):
     monkeypatch.setattr(caching, "KEPT_BYTES", 250)
     days = {"0" * 32: 0, "1" * 32: 2, "2" * 32: 3, "3" * 32: 4, "my-data": 9}
