@@ -15,7 +15,7 @@ from lizardseg.errors import ConfigError, LabelError
 from lizardseg.imagery import Raster
 from lizardseg.imagery.camera import photo_gsd_m
 from lizardseg.labels import LabelledImage
-from lizardseg.labels.bodies import extents
+from lizardseg.labels.bodies import measured_length
 from lizardseg.models.folder import Model
 from lizardseg.predict.blocks import working_size
 
@@ -48,6 +48,12 @@ class Corpus:
     folds: list[tuple[Part, Part]]
     everything: Part
     gsd_by_height: bool = False
+
+    @property
+    def validates_outlines(self) -> bool:
+        """Whether validation can give pixel scores."""
+        held_out = (note for _, valid in self.folds for piece in valid.pieces for note in piece.truth.annotations)
+        return self.outlines and all(note.kind == "outline" for note in held_out)
 
 
 def resolve_gsd(
@@ -144,9 +150,8 @@ def _animal_lengths(
     given = config.compose.length_px
     lengths = [np.linspace(*given, len(cutouts))] if cutouts and given else []
     for image, (width, _) in zip(labelled, sizes, strict=True):
-        boxes = extents([note for note in image.annotations if note.kind != "point"], 0)
-        longer_sides = (boxes[:, 2:] - boxes[:, :2]).max(1)
-        lengths.append(longer_sides * width / image.width)
+        drawn = [length for length in map(measured_length, image.annotations) if length]
+        lengths.append(np.array(drawn) * width / image.width)
     if len(known := np.concatenate(lengths)):
         return known
     assumed_px = init.length_px if init else config.data.point_length_px

@@ -1,14 +1,19 @@
 import json
+from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
 
 import lizardseg
-from lizardseg.errors import ModelError, OutputError
+from lizardseg.errors import LabelError, ModelError, OutputError
 from lizardseg.imagery import write_picture
+from lizardseg.models.folder import save_model
+from lizardseg.training.counter.options import ConfigOptions, LabelOptions, TrainOptions
+from lizardseg.training.counter.preparation import prepare_data
 from lizardseg.training.engine import stages
 from tests.discs import ONE_LOOK, TINY, disc_scene
+from tests.standin import make_model
 
 
 def weights(model, look="first"):
@@ -94,11 +99,27 @@ def test_fine_tuning_on_points_starts_from_the_parent(trained, tmp_path):
     settings = {"data.crop_px": 64, "stages": [{"name": "touch", "epochs": 1, "steps": 2}], "predict.precision": "f32"}
     model = lizardseg.train(tmp_path / "points", tmp_path / "child", init=trained.folder, settings=settings)
     assert (model.gsd_m, model.length_px) == (trained.gsd_m, trained.length_px)
+    assert (model.validation["jaccard"], model.validation["accuracy"]) == (None, None)
     assert lizardseg.evaluate(tmp_path / "points", model)["f1"] > 0.95
     with pytest.raises(ModelError, match="same preset and widths"):
         lizardseg.train(
             tmp_path / "points", tmp_path / "other", init=trained, settings={**settings, "model.filters": 4}
         )
+
+
+def test_fine_tuning_keeps_the_density_that_the_parent_expected(disc_labels, tmp_path):
+    parent = make_model(tmp_path / "parent")
+    save_model(replace(parent, config={**parent.config, "validation": {"expected_per_ha": 50}}))
+    options = TrainOptions(LabelOptions(disc_labels), configured=ConfigOptions(init=parent.folder, gsd_mm=2))
+    data = prepare_data(options)
+    data.corpus.cache.close()
+    assert data.density == pytest.approx(50 / 2500)  # a hectare is 2,500 megapixels
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_labelled_animals_are_not_taught_as_ground(disc_labels, tmp_path, partial):
+    with pytest.raises(LabelError, match="has labelled animals, but is also in --ground"):
+        lizardseg.train(disc_labels, tmp_path, ground=disc_labels, partial=partial)
 
 
 def test_photos_and_ground_alone_train_a_counter(disc_labels, tmp_path):

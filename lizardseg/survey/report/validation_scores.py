@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from lizardseg.survey.results import Results
 
 LEAST_ANIMALS = 20  # With fewer, the 95% interval of a recall near a half is over 40 points wide.
-_VOIDING_WARNINGS = {"unfamiliar_ground", "unfamiliar-ground", "scale-unsuited"}
+_VOIDING_WARNINGS = {"scale-unsuited"}
 _SCORES = ("precision", "recall", "f1", "map50", "false_per_100_megapixels")
 _OUTLINE_SCORES = ("jaccard", "accuracy")
 _SAMPLE = ("animals", "megapixels")

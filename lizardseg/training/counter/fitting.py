@@ -122,7 +122,7 @@ class _Fitter:
         model = replace(model, threshold=self._calibrator.threshold(pooled), gate=gate, precision=finest)
         self._calibrator.quantize(model, generator)
         each = [self._calibrator.scores(fold.predictions, model) for fold in folds]
-        spread = {name: _spread([scores[name] for scores in each]) for name in SCORES}
+        spread = {name: _spread([scores[name] for scores in each]) for name in _measured(SCORES, each)}
         return replace(model, validation={**self._calibrator.scores(pooled, model), "folds": spread}), pooled
 
     def _train(self, name: str, train: Part, valid: Part | None, deadline: float | None) -> tuple[Model, Generator]:
@@ -179,8 +179,13 @@ class _Fitter:
         on_scores(0, calibrator.scores(predictions, model))
 
 
+def _measured(names: Sequence[str], by_fold: Sequence[dict[str, Any]]) -> list[str]:
+    """Points and boxes give no pixel scores."""
+    return [name for name in names if all(scores[name] is not None for scores in by_fold)]
+
+
 def _mean_scores(folds: Sequence[_Fold]) -> dict[str, float]:
-    names = (*SCORES, "false_per_100_megapixels")
+    names = _measured((*SCORES, "false_per_100_megapixels"), [fold.model.validation for fold in folds])
     return {name: round(statistics.fmean(fold.model.validation[name] for fold in folds), 6) for name in names}
 
 

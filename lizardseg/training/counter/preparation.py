@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from lizardseg.compose.cutouts import Cutout
 from lizardseg.compose.extract import gather_cutouts, render_cutouts
 from lizardseg.config import Config, load_config
-from lizardseg.errors import ConfigError, ImageError
+from lizardseg.errors import ConfigError, ImageError, LabelError
 from lizardseg.labels import LabelledImage
 from lizardseg.labels.parsing.entries import UNNAMED
 from lizardseg.labels.sets import empty_images, labelled_set
@@ -62,11 +63,12 @@ def prepare_data(
     if pasted.has_animals and not pasted.ground:
         raise ConfigError("--photos and --animal need --ground DIR: animal-free pictures of the survey's ground")
     parent = load_model(options.configured.init, Model.kind) if options.configured.init else None
-    config = merged_config(options, _architecture(parent))
+    config = merged_config(options, _inherited_settings(parent))
 
     labelled = [image for source in given.sources for image in labelled_set(source, given.images, given.bands).images]
     valid = list(labelled_set(given.valid, given.images, given.bands).images) if given.valid else []
     ground = empty_images(pasted.ground, given.bands) if pasted.ground else []
+    require_empty_ground([image.path for image in ground], labelled)
     images = [*labelled, *valid, *ground]
     gsd_m, sizes = resolve_gsd(images, config, parent, given.bands)
     last_width, _ = sizes[-1]  # of the ground, if there is any
@@ -80,7 +82,7 @@ def prepare_data(
             cutouts += gather_cutouts(pasted.photos, longest=round(CUTOUT_OVERSAMPLING * longest_px))
         if pasted.animal:
             cutouts += render_cutouts(pasted.animal, config.compose.rendered, split_config.seed)
-    labelled, valid, cutouts = _one_name(labelled, valid, cutouts)
+    labelled, valid, cutouts = with_one_name(labelled, valid, cutouts)
     density = expected_density(config, gsd_m, sparse=bool(cutouts))
 
     source = config.second_look.encoder if config.second_look.enabled else None
@@ -91,9 +93,21 @@ def prepare_data(
     return TrainingData(corpus, config, parent, encoder, density, rendered_only, validation_settings)
 
 
-def _architecture(parent: Model | None) -> dict[str, Any]:
-    """The settings that a fine-tuned model shares with its parent."""
-    shared: dict[str, Any] = {"preset": True, "model": True, "second_look": {"enabled", "encoder", "filters"}}
+def require_empty_ground(ground: Sequence[Path], labelled: Sequence[LabelledImage]) -> None:
+    """Raise LabelError if a picture that is given as empty has a labelled animal on it."""
+    occupied = {image.path.resolve() for image in labelled if image.annotations}
+    if both := occupied & {path.resolve() for path in ground}:
+        raise LabelError(f"{min(both)}: has labelled animals, but is also in --ground; give only empty pictures there")
+
+
+def _inherited_settings(parent: Model | None) -> dict[str, Any]:
+    """A fine-tuned model shares its parent's architecture, and the density that it expects."""
+    shared: dict[str, Any] = {
+        "preset": True,
+        "model": True,
+        "second_look": {"enabled", "encoder", "filters"},
+        "validation": {"expected_per_ha", "expected_per_100_megapixels"},
+    }
     return parent.settings.model_dump(mode="json", include=shared) if parent else {}
 
 
@@ -137,7 +151,7 @@ def _longest_animal(config: Config, ground: Sequence[LabelledImage], sizes: Sequ
     return longest_px
 
 
-def _one_name(
+def with_one_name(
     labelled: Sequence[LabelledImage], held: Sequence[LabelledImage], cutouts: Sequence[Cutout]
 ) -> tuple[list[LabelledImage], list[LabelledImage], list[Cutout]]:
     """Masks and bare cut-outs name no class. Where everything else names one, they are that animal too."""

@@ -22,7 +22,7 @@ from lizardseg.labels.parsing.shapes import from_mask
 from lizardseg.metrics.scores import Tally, false_rate, object_scores, pool
 from lizardseg.models.folder import Model
 from lizardseg.predict.cascade import Searcher
-from lizardseg.predict.evaluation import Case, score_cases
+from lizardseg.predict.evaluation import Case, outlines_measured, score_cases
 from lizardseg.predict.runtime import cores
 from lizardseg.training.corpus import Part
 from lizardseg.training.tracking.figures import Preview
@@ -145,7 +145,8 @@ def predict_validation(model: Model, images: Sequence[ValidationImage], doing: s
 
 def validation_scores(predictions: Predictions, model: Model, border_px: float) -> dict[str, Any]:
     """Where there is empty ground, the false detections per area are its own."""
-    scores = score_cases(predictions.cases, model.classes, model.threshold, border_px)
+    outlines = outlines_measured(model, predictions.cases)
+    scores = score_cases(predictions.cases, model.classes, model.threshold, border_px, outlines)
     scores |= {"composited": predictions.composited, "border_px": round(border_px, 1)}
     if predictions.ground:
         ground = predictions.ground_tally(border_px)

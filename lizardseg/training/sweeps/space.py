@@ -15,6 +15,7 @@ from lizardseg.files import PathLike
 
 MOST_TRIALS = 10_000
 Value = str | int | float
+PIXEL_METRICS = ("val_jaccard", "val_accuracy")
 METRICS = {
     **{f"val_{name}": "maximize" for name in ("f1", "precision", "recall", "jaccard", "accuracy")},
     "val_false_per_100_megapixels": "minimize",

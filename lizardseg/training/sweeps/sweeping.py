@@ -22,7 +22,7 @@ from lizardseg.training.counter.preparation import prepare_data
 from lizardseg.training.engine import checkpoints
 from lizardseg.training.sweeps.leaderboard import Sweep, publish, trial_folder
 from lizardseg.training.sweeps.searches import UNPRUNED, CometOptimizer, Record, hopeless, propose
-from lizardseg.training.sweeps.space import SweepPlan, as_settings, read_plan
+from lizardseg.training.sweeps.space import PIXEL_METRICS, SweepPlan, as_settings, read_plan
 from lizardseg.training.sweeps.worker import Trial, Worker
 from lizardseg.training.tracking.comet import check_comet
 
@@ -138,6 +138,8 @@ class _Study:
         values = self._plan.values({name: p.grid(1)[0] for name, p in self._plan.parameters.items()})
         data = prepare_data(self._options_of(Record(0, values)), self._shared)
         data.corpus.cache.close()
+        if self._plan.spec.metric in PIXEL_METRICS and not data.corpus.validates_outlines:
+            raise ConfigError(f"{self._plan.spec.metric} needs labels that are all outlines; sweep by val_f1 instead")
         return data.config, self._minutes, *data.identity()
 
     def open(self, key: str) -> None:

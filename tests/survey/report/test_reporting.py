@@ -161,7 +161,7 @@ def test_an_empty_survey_and_a_bare_model(tmp_path, opened, model):
         ({**MODEL["validation"], "animals": 3}, (), "too few animals (3)"),
         ({**MODEL["validation"], "animals": None}, (), "unknown number of animals"),
         ({"animals": 5, "composited": False}, (), "no validation scores"),
-        (MODEL["validation"], (SurveyWarning("unfamiliar_ground", "Other ground."),), "do not apply"),
+        (MODEL["validation"], (SurveyWarning("scale-unsuited", "Too coarse."),), "do not apply"),
     ],
 )
 def test_scores_that_say_nothing_of_this_survey_are_not_quoted(tmp_path, validation, warnings, said):

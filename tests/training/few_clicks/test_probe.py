@@ -51,7 +51,9 @@ def test_the_probe_as_a_second_look_scores_as_it_does_on_the_features(encoder, c
     kernel = np.random.default_rng(0).uniform(0, 0.01, (448, 2)).astype(np.float32)
     picture = read_picture(colony.images / "0.png")[None]
     expected = extract(load_extractor(str(encoder)), picture)[0] @ kernel[:, 0] + 2
-    write_onnx(build_probe_look(encoder_weights(str(encoder)), kernel, np.array([2.0, 0.0]), 64), tmp_path / "look.onnx")
+    write_onnx(
+        build_probe_look(encoder_weights(str(encoder)), kernel, np.array([2.0, 0.0]), 64), tmp_path / "look.onnx"
+    )
     centres = openvino_network(tmp_path / "look.onnx")(picture)["centres"][0]
     # The probe's cell 8 px from the corner lies between the second and third cells of the look.
     heat = centres[..., 0]

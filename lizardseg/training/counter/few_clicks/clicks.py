@@ -15,18 +15,18 @@ from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, find_images
 from lizardseg.labels import LabelledImage
 from lizardseg.labels.bodies import measured_length
-from lizardseg.labels.parsing.entries import UNNAMED
 from lizardseg.labels.sets import labelled_set
 from lizardseg.predict.blocks import working_size
 from lizardseg.training.corpus import resolve_gsd
 from lizardseg.training.counter.options import LabelOptions, PasteOptions
-from lizardseg.training.counter.preparation import with_lengths
+from lizardseg.training.counter.preparation import require_empty_ground, with_lengths, with_one_name
 
 LEAST_ANIMALS = 3
 LEAST_LENGTH_PX = 8
 LONGEST_SEEN_PX = 48  # longer animals are shrunk to this: the encoder then sees the whole of one from its middle
 MOST_SHRINKING = 16
-SIZES, SIZE_LEEWAY = (0.7, 1.4, 2.0), 1.15
+SIZES, SIZE_LEEWAY = (0.7, 1.4, 2.0), 1.15  # the probe serves animals within about a fifth of the size it is shown
+EVERYWHERE = shapely.box(0, 0, 1e9, 1e9)
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,12 @@ def read_clicks(given: LabelOptions, extra: PasteOptions, config: Config) -> Cli
     searched = _searched_areas(given.searched, given.images, given.bands) if given.searched else []
     unmarked = find_images([given.images]) if given.images else []
     empty = find_images([extra.ground]) if extra.ground else []
+    require_empty_ground(empty, labelled)
     clicks = gather_clicks(labelled, given.bands, extra, config)
-    imagery = dict.fromkeys([*clicks.imagery, *(path.resolve() for path in (*unmarked, *empty))])
     areas = dict(clicks.searched)
-    for path, area in (*searched, *((path.resolve(), shapely.box(0, 0, 1e9, 1e9)) for path in empty)):
-        imagery[path], areas[path] = None, area | areas.get(path, shapely.Polygon())
+    for path, area in (*searched, *((path.resolve(), EVERYWHERE) for path in empty)):
+        areas[path] = area | areas.get(path, shapely.Polygon())
+    imagery = dict.fromkeys([*clicks.imagery, *(path.resolve() for path in unmarked), *areas])
     return replace(clicks, imagery=tuple(imagery), searched=areas)
 
 
@@ -96,7 +97,8 @@ def gather_clicks(
 ) -> Clicks:
     """From labelled images, of which several may be one file's."""
     by_file = defaultdict(list)
-    for image in _one_name(labelled):
+    named, _, _ = with_one_name(labelled, (), ())
+    for image in named:
         by_file[image.path.resolve()].append(image)
     images = [_merged(path, versions) for path, versions in by_file.items()]
     if (animals := sum(len(image.annotations) for image in images)) < LEAST_ANIMALS:
@@ -106,9 +108,8 @@ def gather_clicks(
     marked = [image for image in images if image.annotations or image.rejected or image.ignored]
     gsd_m, sizes = resolve_gsd(marked, config, None, bands)
     scales = [width / image.width for image, (width, _) in zip(marked, sizes, strict=True)]
-    shortest_px, longest_px = _length_range(
-        marked, scales, with_lengths(config, extra, gsd_m, float(np.median(scales)))
-    )
+    config = with_lengths(config, extra, gsd_m, scale=float(np.median(scales)))
+    shortest_px, longest_px = _length_range(marked, scales, config)
     length_px = math.sqrt(shortest_px * longest_px)
     if not LEAST_LENGTH_PX <= length_px <= MOST_SHRINKING * LONGEST_SEEN_PX:
         raise ConfigError(
@@ -129,15 +130,6 @@ def gather_clicks(
         length_range_px=(shortest_px, longest_px),
         search_scale=round(min(LONGEST_SEEN_PX / length_px, 1), 4),
     )
-
-
-def _one_name(labelled: Sequence[LabelledImage]) -> list[LabelledImage]:
-    """Marks that name no class are of the one class that the others name, if there is only one."""
-    names = {note.label for image in labelled for note in image.annotations} - {UNNAMED}
-    if len(names) != 1:
-        return list(labelled)
-    (name,) = names
-    return [replace(i, annotations=tuple(replace(note, label=name) for note in i.annotations)) for i in labelled]
 
 
 def _merged(path: Path, versions: Sequence[LabelledImage]) -> LabelledImage:
