@@ -15,8 +15,8 @@ import cv2
 
 import lizardseg
 from lizardseg.imagery import find_images, read_picture
+from lizardseg.machine import cores
 from lizardseg.predict.detecting import BoxSearcher
-from lizardseg.predict.runtime import cores
 
 SIZE, PICTURES, REPEATS = (1280, 720), 30, 8
 

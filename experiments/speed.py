@@ -26,9 +26,9 @@ from lizardseg.compose.extract import render_cutouts
 from lizardseg.config import Compose
 from lizardseg.demo_survey import CORNER, CRS, GSD_M, render_scene
 from lizardseg.imagery import Raster, find_images
+from lizardseg.machine import cores
 from lizardseg.models.folder import load_model
 from lizardseg.predict.blocks import plan_blocks
-from lizardseg.predict.runtime import cores
 
 CELL_PX = 1024
 

@@ -15,7 +15,7 @@ ROWS = [
     {"labels", "metrics"},
     {"imagery"},
     {"config", "names"},
-    {"files"},
+    {"files", "machine"},
     {"__init__"},
     {"errors"},
 ]

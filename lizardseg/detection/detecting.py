@@ -19,12 +19,12 @@ from lizardseg.detection.video import VIDEO_SUFFIXES, Video, draw_boxes, find_me
 from lizardseg.errors import ImageError, LizardsegError, check_options
 from lizardseg.files import PathLike, atomic, require_unused, write_json, write_table
 from lizardseg.imagery import Raster, write_picture
+from lizardseg.machine import cores
 from lizardseg.models.folder import Detector, load_model
 from lizardseg.names import distinct_names, safe_stems, without_suffix
 from lizardseg.predict.blocks import join_blocks, plan_searches
 from lizardseg.predict.detecting import BoxSearcher
 from lizardseg.predict.detection import Detection
-from lizardseg.predict.runtime import cores
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1

@@ -18,6 +18,7 @@ from lizardseg.imagery import Raster, Window
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.labels.bodies import bodies, check_size, extents
 from lizardseg.labels.sets import labelled_set
+from lizardseg.machine import cores
 from lizardseg.metrics.boxes import Boxes, box_scores
 from lizardseg.metrics.matching import match
 from lizardseg.metrics.scores import Tally, object_scores, pool
@@ -25,7 +26,6 @@ from lizardseg.models.folder import Detector, Model, load_model
 from lizardseg.predict.blocks import join_blocks, make_searcher, plan_searches, working_size
 from lizardseg.predict.detecting import AP_FLOOR
 from lizardseg.predict.detection import Detection
-from lizardseg.predict.runtime import cores
 from lizardseg.predict.suitability import judge_length, require_suitable
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,5 @@
 """Compiled networks: OpenVINO on the CPU or an Intel GPU, ONNX Runtime on an NVIDIA GPU."""
 
-import contextlib
 import os
 import sys
 import threading
@@ -13,20 +12,12 @@ from typing import Any
 import numpy as np
 
 from lizardseg.errors import ModelError
+from lizardseg.machine import cores
 from lizardseg.models.folder import Look, Model
 
 Maps = dict[str, np.ndarray]
 Network = Callable[[np.ndarray], Maps]
 """(N, H, W, 3) uint8 pictures, H and W multiples of 16, to named (N, h, w, C) float32 logits. Safe across threads."""
-
-
-def cores() -> int:
-    """The processors that this process may use, within any container's quota."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        allowed = min(allowed, -(-quota // period))
-    return allowed
 
 
 @cache

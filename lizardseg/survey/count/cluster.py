@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from lizardseg.errors import ConfigError, ImageError, IncompleteError
-from lizardseg.predict.runtime import cores
+from lizardseg.machine import cores
 from lizardseg.survey.count.blocks import SearchedBlock, SearchSettings, Task, run_task
 
 log = logging.getLogger(__name__)

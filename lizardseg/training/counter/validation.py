@@ -19,11 +19,11 @@ from lizardseg.data.pieces import Piece
 from lizardseg.imagery import Pixels
 from lizardseg.labels import Annotation, LabelledImage
 from lizardseg.labels.parsing.shapes import from_mask
+from lizardseg.machine import cores
 from lizardseg.metrics.scores import Tally, false_rate, object_scores, pool
 from lizardseg.models.folder import Model
 from lizardseg.predict.cascade import Searcher
 from lizardseg.predict.evaluation import Case, outlines_measured, score_cases
-from lizardseg.predict.runtime import cores
 from lizardseg.training.corpus import Part
 from lizardseg.training.tracking.figures import Preview
 

@@ -11,7 +11,8 @@ import cv2
 
 from lizardseg.config import AnyConfig, load_config
 from lizardseg.errors import ConfigError, ModelError
-from lizardseg.predict.runtime import cores, cpu_precisions
+from lizardseg.machine import cores
+from lizardseg.predict.runtime import cpu_precisions
 
 if TYPE_CHECKING:
     import keras

@@ -19,7 +19,7 @@ from tqdm import tqdm
 from lizardseg.config import Stage
 from lizardseg.errors import ConfigError
 from lizardseg.files import atomic
-from lizardseg.predict.runtime import cores
+from lizardseg.machine import cores
 from lizardseg.training.engine.callbacks import Epoch, EpochCallback
 from lizardseg.training.engine.optimizers import build_optimizer
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from lizardseg.errors import ConfigError
 from lizardseg.imagery import Window
+from lizardseg.machine import cores
 from lizardseg.models.encoder import encoder_weights
 from lizardseg.predict.blending import cut
 from lizardseg.predict.cascade import round_up
-from lizardseg.predict.runtime import Network, cores, fastest_float, openvino_network
+from lizardseg.predict.runtime import Network, fastest_float, openvino_network
 
 CELL_PX = 8
 T = TypeVar("T")
