@@ -192,9 +192,9 @@ def training_copy(
     clone = keras.models.clone_model(network, clone_function=copy)
     clone.set_weights(network.get_weights())
     optimizer = build_optimizer(stage, clone.trainable_variables, task.mixed_precision)
-    clone.compile(
-        optimizer, {name: task.losses[name] for name in clone.output}, jit_compile=False, auto_scale_loss=False
-    )
+    losses = {name: task.losses[name] for name in clone.output}
+    # TensorFlow's own graphs beat XLA on a CPU, but JAX without it runs one operation at a time.
+    clone.compile(optimizer, losses, jit_compile=keras.backend.backend() == "jax", auto_scale_loss=False)
     random_state = [v for layer in clone.layers if isinstance(layer, keras.layers.Dropout) for v in layer.variables]
     return clone, [*clone.weights, *random_state, *optimizer.variables]
 
