@@ -1,26 +1,36 @@
-"""What a person decided in a review, kept in one SQLite file in the results folder.
+"""What a person marked, and decided in a review, kept in one SQLite file in the results folder.
 
 Every entry names its image and place, so it means the same whichever count is beside it.
 """
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, NamedTuple, TypeVar, cast, get_args
 
 from lizardseg.errors import ResultsError
 from lizardseg.files import PathLike
 from lizardseg.imagery.identity import file_sample
 
 FILE_NAME = "review.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOCK_WAIT_S = 5
+# The script at place n brings a file from format n to the next. With AUTOINCREMENT, an id is never used again.
+_UPGRADES = (
+    """CREATE TABLE entries (id INTEGER PRIMARY KEY, source TEXT, kind TEXT, body TEXT);
+    CREATE TABLE designs (draw TEXT PRIMARY KEY, rates BLOB);""",
+    """ALTER TABLE entries RENAME TO earlier_entries;
+    CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT, kind TEXT, body TEXT);
+    INSERT INTO entries SELECT * FROM earlier_entries;
+    DROP TABLE earlier_entries;
+    CREATE TABLE looked (image TEXT, col INTEGER, row INTEGER, PRIMARY KEY (image, col, row)) WITHOUT ROWID;""",
+)
 
 Verdict = Literal["confirmed", "rejected", "unsure"]
-Origin = Literal["candidate", "click", "leftover", "latecomer"]
+Origin = Literal["candidate", "click", "leftover", "latecomer", "plot", "mark", "suggestion"]
 Box = tuple[float, float, float, float]
 
 
@@ -85,7 +95,11 @@ class ReviewRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class Decision(ReviewRecord):
-    """A verdict on a candidate, or an animal clicked in a plot.
+    """A verdict on a place. Its `origin` says how the place came up.
+
+    The review draws a candidate at random. In a plot, the person clicks a missed animal or settles a candidate (plot).
+    A mark is an animal that the person chose, and a suggestion a place that was put to them; neither has a `count`.
+    `ends`: the snout and the tail, as (x, y, x, y), where a mark was dragged from one to the other.
 
     A leftover is a searched plot's undecided candidate that a later count did not find. A latecomer is a candidate that
     only a lower threshold brought; it `replaces` the click, by id, that had already marked its animal.
@@ -95,6 +109,7 @@ class Decision(ReviewRecord):
     verdict: Verdict
     origin: Origin
     replaces: int | None = None
+    ends: Box | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,14 +125,33 @@ class PlotSearch(ReviewRecord):
     elsewhere: tuple[Box, ...] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class AreaSearch(ReviewRecord):
+    """A `window` that the person chose, and in which every animal is marked. It is no sample of the survey."""
+
+    window: tuple[int, int, int, int]
+
+
+class Change(NamedTuple):
+    """One record as it was and as it is to be. None stands for no record."""
+
+    before: ReviewRecord | None
+    after: ReviewRecord | None
+
+
+class ChangedSinceError(ResultsError):
+    """A record is no longer as a change expects it."""
+
+
 _Record = TypeVar("_Record", bound=ReviewRecord)
+_KINDS = {Decision: "mark", PlotSearch: "search", AreaSearch: "area"}
 
 
 def is_reviewed(folder: PathLike) -> bool:
     return (Path(folder) / FILE_NAME).is_file()
 
 
-def standing(records: Sequence[Decision | PlotSearch]) -> list[Decision | PlotSearch]:
+def standing(records: Sequence[_Record]) -> list[_Record]:
     """The records that no later one replaces."""
     replaced = {record.replaces for record in records if isinstance(record, Decision)}
     return [record for record in records if record.id not in replaced]
@@ -134,8 +168,8 @@ class Decisions:
         self._begun = False  # Once it has been seen with its tables, a file without them has been lost.
 
     @contextmanager
-    def _open(self, create: bool = True) -> Iterator[sqlite3.Connection]:
-        create = create and not self._begun
+    def _open(self, write: bool = True) -> Iterator[sqlite3.Connection]:
+        create = write and not self._begun
         address = f"{self.path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
         try:
             with closing(sqlite3.connect(address, timeout=LOCK_WAIT_S, uri=True)) as db, db:
@@ -146,11 +180,9 @@ class Decisions:
                     raise ResultsError(
                         f"{self.path}: is empty, so any decisions in it are lost; restore a copy, or delete it"
                     )
-                if version == 0:
-                    db.executescript(f"""BEGIN;
-                        CREATE TABLE entries (id INTEGER PRIMARY KEY, source TEXT, kind TEXT, body TEXT);
-                        CREATE TABLE designs (draw TEXT PRIMARY KEY, rates BLOB);
-                        PRAGMA user_version = {FORMAT_VERSION}; COMMIT;""")
+                if write and version < FORMAT_VERSION:
+                    upgrades = "".join(_UPGRADES[version:])
+                    db.executescript(f"BEGIN; {upgrades} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
                 self._begun = True
                 yield db
         except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
@@ -158,27 +190,37 @@ class Decisions:
                 raise ResultsError(f"{self.path}: another program has locked it; close that, and try again") from None
             raise ResultsError(f"{self.path}: cannot be used ({error}); check the disk, or restore a copy") from None
 
-    def read(self) -> list[Decision | PlotSearch]:
+    def read(self) -> list[ReviewRecord]:
         """Oldest first."""
         if not self.path.is_file():
             return []
-        with self._open(create=False) as db:
+        with self._open(write=False) as db:
             if (fault := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(fault.splitlines()[-1])
             return [_parse(*row) for row in db.execute("SELECT id, source, kind, body FROM entries ORDER BY id")]
 
-    def add(self, entry: _Record) -> _Record:
-        """Store an entry and return it with its id."""
-        body = {
-            name: value for name, value in vars(entry).items() if name not in ("id", "source") and value is not None
-        }
-        row = (json.dumps(entry.source), "mark" if isinstance(entry, Decision) else "search", json.dumps(body))
-        with self._open() as db:
-            return replace(entry, id=db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?)", row).lastrowid or 0)
+    def apply(self, changes: Iterable[Change]) -> list[Change]:
+        """Store all of the changes or none, and return them with an id for each new record.
 
-    def remove(self, entry: ReviewRecord) -> None:
+        Raises ChangedSinceError unless each record is stored as it was `before`.
+        """
+        done = []
         with self._open() as db:
-            db.execute("DELETE FROM entries WHERE id = ?", (entry.id,))
+            for before, after in changes:
+                number = next(record.id for record in (before, after) if record)
+                row = db.execute("SELECT * FROM entries WHERE id = ?", (number,)).fetchone()
+                if (row and _row(_parse(*row))) != (before and _row(before)):
+                    raise ChangedSinceError("That answer has been changed since, perhaps in another tab.")
+                db.execute("DELETE FROM entries WHERE id = ?", (number,))
+                if after:
+                    stored = db.execute("INSERT INTO entries VALUES (?, ?, ?, ?)", (number or None, *_row(after)))
+                    after = replace(after, id=stored.lastrowid or 0)
+                done.append(Change(before, after))
+        return done
+
+    def add(self, *entries: _Record) -> list[_Record]:
+        """Store all of the entries or none, and return them with their ids."""
+        return [cast(_Record, change.after) for change in self.apply(Change(None, entry) for entry in entries)]
 
     def relink(self, moved: dict[Source, Source]) -> None:
         """Record where images are now."""
@@ -190,7 +232,7 @@ class Decisions:
         """What was fixed when a draw began, if it has: the rates of its plots, or its candidates."""
         if not self.path.is_file():
             return None
-        with self._open(create=False) as db:
+        with self._open(write=False) as db:
             row = db.execute("SELECT rates FROM designs WHERE draw = ?", (draw,)).fetchone()
         return row and row[0]
 
@@ -198,12 +240,40 @@ class Decisions:
         with self._open() as db:
             db.execute("INSERT OR REPLACE INTO designs VALUES (?, ?)", (draw, design))
 
+    def looked(self, image: str) -> list[tuple[int, int]]:
+        """The (column, row) of each cell of an image that has been on screen."""
+        if not self.path.is_file():
+            return []
+        with self._open() as db:
+            return db.execute("SELECT col, row FROM looked WHERE image = ?", (image,)).fetchall()
 
-def _parse(number: int, source: str, kind: str, text: str) -> Decision | PlotSearch:
-    body = json.loads(text)
+    def looked_images(self) -> set[str]:
+        if not self.path.is_file():
+            return set()
+        with self._open() as db:
+            return {image for (image,) in db.execute("SELECT DISTINCT image FROM looked")}
+
+    def add_looked(self, image: str, cells: Iterable[tuple[int, int]]) -> None:
+        with self._open() as db:
+            db.executemany("INSERT OR IGNORE INTO looked VALUES (?, ?, ?)", ((image, *cell) for cell in cells))
+
+    def copy_to(self, folder: Path) -> None:
+        """A sound copy, even while answers are being stored."""
+        with self._open(write=False) as db, closing(sqlite3.connect(folder / FILE_NAME)) as copy:
+            db.backup(copy)
+
+
+def _row(entry: ReviewRecord) -> tuple[str, str, str]:
+    """Its source, kind and body."""
+    body = {name: value for name, value in vars(entry).items() if name not in ("id", "source") and value is not None}
+    return json.dumps(entry.source), _KINDS[type(entry)], json.dumps(body)
+
+
+def _parse(number: int, source: str, kind: str, text: str) -> ReviewRecord:
+    body = {name: tuple(value) if isinstance(value, list) else value for name, value in json.loads(text).items()}
     body |= {"id": number, "source": Source(*json.loads(source)), "pending": tuple(Spot(*s) for s in body["pending"])}
     if kind != "mark":
-        return PlotSearch(**body | {name: tuple(body[name]) for name in ("window", "grid", "elsewhere")})
+        return AreaSearch(**body) if kind == "area" else PlotSearch(**body)
     if body["verdict"] not in get_args(Verdict) or body["origin"] not in get_args(Origin):
         raise ValueError(f"entry {number} has an unknown verdict or origin")
     return Decision(**body | {"spot": Spot(*body["spot"])})

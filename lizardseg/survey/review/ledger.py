@@ -5,6 +5,7 @@ draw from, the decision still stands for its own place, and the rest is sampled 
 """
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import shapely
 
-from lizardseg.labels.decisions import Box, Decision, Decisions, Origin, PlotSearch, Spot, Verdict, standing
+from lizardseg.labels.decisions import Box, Change, Decision, Decisions, Origin, PlotSearch, Spot, Verdict, standing
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Results
 from lizardseg.survey.review import sampling
@@ -28,6 +29,7 @@ OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
 _STORED_RATE = "<f4"
 _PAIRING_MARGIN_LENGTHS = 2  # How far beyond a plot to look for a candidate that a recount has shifted.
 _PENDING_MARGIN_LENGTHS = 0.5  # A candidate this near some ground reaches into it.
+_BESIDE_THE_DRAW = ("plot", "mark", "suggestion")  # These take a candidate out of the draw, and leave the draw be.
 _Record = TypeVar("_Record", Decision, PlotSearch)
 
 
@@ -51,7 +53,7 @@ class Ledger:
 
     def __init__(self, results: Results) -> None:
         self.results, self.store = results, Decisions(results.folder)
-        stored = self.store.read()
+        stored = [entry for entry in self.store.read() if isinstance(entry, Decision | PlotSearch)]
         self.frame = sampling_frame(results, self.store, stored)
         found = self.frame.table
         self.numbers = locate(results.inputs, stored, found.count if len(found) else None)
@@ -92,7 +94,7 @@ class Ledger:
     def _lay_marks(self, marks: list[Decision]) -> None:
         by_input = defaultdict(list)
         for mark in marks:
-            if mark.origin != "candidate" and mark.count == self.found.count:
+            if mark.origin not in ("candidate", "plot") and mark.count == self.found.count:
                 self.extras.append(mark)  # The person saw these very candidates, and this is none of them.
             else:
                 by_input[self.numbers[mark.source]].append(mark)
@@ -101,6 +103,8 @@ class Ledger:
             for at, mark in enumerate(own):
                 if at in pairs:
                     self._set(pairs[at], mark)
+                elif mark.origin == "suggestion" and mark.verdict != "confirmed":
+                    continue  # It says nothing of this count.
                 elif shapely.intersects_xy(self.results.inputs[number].searched, *mark.spot.xy):
                     self.extras.append(mark)
 
@@ -108,6 +112,8 @@ class Ledger:
         """A stratum's sample is its newest decisions, back to the last that was made under another draw."""
         interrupted = set()
         for index in sorted(self.marks, key=lambda index: self.marks[index].id, reverse=True):
+            if self.marks[index].origin in _BESIDE_THE_DRAW:
+                continue
             stratum = self.found.strata[index]
             if self.marks[index].draw != self.found.draws[stratum]:
                 interrupted.add(stratum)
@@ -203,64 +209,81 @@ class Ledger:
         ahead = self._plot_order[: len(self.searches) + many].tolist()
         return [plot for plot in ahead if plot not in self.searches][:many]
 
-    def _pending(self, number: int, box: Box, but: int = -1) -> tuple[Spot, ...]:
+    def _pending(self, number: int, box: Box, but: Collection[int] = ()) -> tuple[Spot, ...]:
         near = self.found.within(number, box, _PENDING_MARGIN_LENGTHS)
-        return tuple(self.found.spot(i) for i in near[(self.verdicts[near] == OPEN) & (near != but)])
+        return tuple(self.found.spot(i) for i in near[self.verdicts[near] == OPEN] if i not in but)
 
-    def _add(self, number: int, kind: type[_Record], **fields: Any) -> _Record:
-        """Store an entry about an input. If that fails, nothing has changed."""
+    def _entry(self, number: int, kind: type[_Record], **fields: Any) -> _Record:
+        return kind(source=source_of(self.results.inputs[number]), count=self.found.count, **fields)
+
+    def _add(self, number: int, *entries: Decision | PlotSearch) -> list[Any]:
+        """Store entries about an input, and return them with their ids. If that fails, nothing has changed."""
         if not self.frame.fixed:
             self.frame.fix(self.store)
             self.frame = replace(self.frame, fixed=True)
-        entry = self.store.add(kind(source=source_of(self.results.inputs[number]), count=self.found.count, **fields))
-        self.entries.append(entry)
-        self.numbers[entry.source] = number
-        return entry
+        stored = self.store.add(*entries)
+        self.entries += stored
+        self.numbers |= {entry.source: number for entry in stored}
+        return stored
 
-    def decide(self, verdict: Verdict, label: str | None = None) -> None:
+    def decide(self, verdict: Verdict, label: str | None = None) -> Decision:
         """Decide the next candidate, optionally correcting its class. Skipping one would bias the sample."""
         index = self.next_candidates(1)[0]
         number, spot = self.candidate(index)
         origin: Origin = "candidate" if index < len(self.found) else "leftover" if self.leftovers else "latecomer"
         click = self.click_on(number, spot) if origin == "latecomer" and verdict == "confirmed" else None
-        mark = self._add(
+        entry = self._entry(
             number,
             Decision,
             draw=self.found.draws[self.found.strata[index]] if origin == "candidate" else "",
-            pending=self._pending(number, spot.surround(), but=index),
+            pending=self._pending(number, spot.surround(), but=[index]),
             spot=spot._replace(label=label or spot.label),
             verdict=verdict,
             origin=origin,
             replaces=click and click.id,
         )
+        (mark,) = self._add(number, entry)
         if origin == "candidate":
             self._set(index, mark)
             self.drawn[index] = True
         else:
             self.extras = [*(extra for extra in self.extras if extra is not click), mark]
             del self._waiting(origin)[0]
+        return mark
 
     def _waiting(self, origin: Origin) -> list[tuple[int, Spot]]:
         return self.leftovers if origin == "leftover" else self.latecomers
 
-    def click(self, x: float, y: float, label: str) -> None:
-        """Add a missed animal to the next plot."""
-        number = self.plots.place(self.next_plots(1)[0])[0]
+    def click(self, x: float, y: float, label: str, plot: int | None = None) -> Decision:
+        """Add a missed animal to a plot that has been searched, or by default to the next."""
+        number = self.plots.place(self.next_plots(1)[0] if plot is None else plot)[0]
         spot = self.found.spot_at(number, x, y, label)
         pending = self._pending(number, spot.surround())
-        self.extras.append(self._add(number, Decision, pending=pending, spot=spot, verdict="confirmed", origin="click"))
+        entry = self._entry(number, Decision, pending=pending, spot=spot, verdict="confirmed", origin="click")
+        self.extras += self._add(number, entry)
+        return self.extras[-1]
 
-    def finish_plot(self) -> None:
-        """Record that the next plot has been searched."""
-        plot = self.next_plots(1)[0]
+    def in_plot(self, plot: int) -> list[int]:
+        """The candidates that lie in a plot."""
+        number, window = self.plots.place(plot)
+        near = self.found.within(number, window, 0).tolist()
+        return [index for index in near if self.plots.at(number, *self.found.xy[index]) == plot]
+
+    def settle(self, plot: int, verdicts: Mapping[int, Verdict], label: str | None = None) -> list[Decision]:
+        """Decide open candidates of a plot, optionally correcting their class."""
+        return self._add_with_settled(plot, verdicts, label)
+
+    def finish_plot(self, verdicts: Mapping[int, Verdict] | None = None) -> list[Decision | PlotSearch]:
+        """Record that the next plot has been searched, with the `verdicts` on its open candidates."""
+        plot, verdicts = self.next_plots(1)[0], verdicts or {}
         number, window = self.plots.place(plot)
         if not self.drawn_plots():
             self.store.fix_design(self.plot_draw, self.rates.astype(_STORED_RATE).tobytes())
-        self.searches[plot] = self._add(
+        search = self._entry(
             number,
             PlotSearch,
             draw=self.plot_draw,
-            pending=self._pending(number, window),
+            pending=self._pending(number, window, but=verdicts),
             window=window,
             grid=self.plots.grids[number],
             ground=self.plots.ground(plot).wkb_hex,
@@ -268,6 +291,22 @@ class Ledger:
                 spot.box for i, spot in self.found.elsewhere(number, window) if self.verdicts[i] != REJECTED
             ),
         )
+        stored = self._add_with_settled(plot, verdicts, None, search)
+        self.searches[plot] = stored[-1]
+        return stored
+
+    def _add_with_settled(
+        self, plot: int, verdicts: Mapping[int, Verdict], label: str | None, *others: PlotSearch
+    ) -> list[Any]:
+        number, settled = self.plots.place(plot)[0], []
+        for index, verdict in verdicts.items():
+            spot = self.found.spot(index)
+            spot = spot._replace(label=label or spot.label)
+            settled.append(self._entry(number, Decision, spot=spot, verdict=verdict, origin="plot"))
+        stored = self._add(number, *settled, *others)
+        for index, mark in zip(verdicts, stored, strict=False):
+            self._set(index, mark)
+        return stored
 
     def latest(self, in_plots: bool) -> Decision | PlotSearch | None:
         """What an undo would take back: the newest entry of one mode, if it was made on this count."""
@@ -280,7 +319,7 @@ class Ledger:
         return entry if entry and entry.count == self.found.count else None
 
     def take_back(self, entry: Decision | PlotSearch) -> None:
-        self.store.remove(entry)
+        self.store.apply([Change(entry, None)])
         self.entries = [other for other in self.entries if other is not entry]
         if isinstance(entry, PlotSearch):
             self.searches = {plot: search for plot, search in self.searches.items() if search is not entry}
