@@ -119,6 +119,8 @@ class Compose(Section):
     tone_match: Share = Field(0.5, description="Strongest pull of an animal's tone towards the ground's.")
     blur_px: float = Field(1.8, ge=0, le=3, description="Strongest softening of an animal, on blurred ground.")
     shadow: Share = Field(0.4, description="Darkest shadow.")
+    sun_share: Share = Field(0.0, description="Scenes under a sun, with sharp animals and hard shadows.")
+    camouflage_share: Share = Field(0.5, description="Of the animals there, those in the ground's own colour.")
     cover_share: Share = Field(0.1, description="Animals that are partly covered.")
     clutter: float = Field(1.0, ge=0, le=20, description="Pasted things that are not animals, for each animal.")
     own_outlines: bool = Field(True, description="With no photos, paste the training labels' outlined animals.")

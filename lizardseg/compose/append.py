@@ -10,10 +10,12 @@ import numpy as np
 from lizardseg.compose import blend
 from lizardseg.compose.clutter import render_clutter
 from lizardseg.compose.cutouts import Cutout, level
+from lizardseg.compose.sunlight import Sun
 from lizardseg.config import Compose
 from lizardseg.imagery import Window
 
 CLUTTER_SPRITES = 1200
+SHADOW_ROOM = 0.12  # about a sprite, as a share of its longer side
 Position = tuple[float, float]
 
 
@@ -31,6 +33,7 @@ class Scene:
     rgb: np.ndarray
     instances: np.ndarray
     animals: list[Pasted]
+    sun: Sun | None = None
 
 
 def paste_exactly(picture: np.ndarray, mask: np.ndarray, background: np.ndarray) -> np.ndarray:
@@ -74,6 +77,12 @@ class Compositor:
         """The shortest and longest that a cut-out is pasted."""
         return self.config.length_px or (max(self._animals[index].shape[:2]),) * 2
 
+    def begin(self, rng: np.random.Generator, background: np.ndarray) -> Scene:
+        """A scene with nothing pasted yet. Some are sunlit, but none with side views, whose shadows fall otherwise."""
+        sunlit = self.config.sun_share and not self._upright and rng.random() < self.config.sun_share
+        sun = Sun.over(rng, background) if sunlit else None
+        return Scene(background.copy(), np.zeros(background.shape[:2], np.uint16), [], sun)
+
     def compose(
         self,
         rng: np.random.Generator,
@@ -82,7 +91,7 @@ class Compositor:
         clutter: Sequence[Position] = (),
     ) -> Scene:
         """Paste clutter, then a random animal centred on each place. `background` is left as it is."""
-        scene = Scene(background.copy(), np.zeros(background.shape[:2], np.uint16), [])
+        scene = self.begin(rng, background)
         for place in clutter if self._clutter else ():
             length = rng.uniform(*self.lengths(int(rng.integers(len(self._animals))))) * rng.uniform(0.85, 1.15)
             self._paste(rng, scene, self._pose(rng, self._pick_clutter(rng), length, False, 0.3), place, None)
@@ -128,6 +137,8 @@ class Compositor:
     def _paste(
         self, rng: np.random.Generator, scene: Scene, posed: np.ndarray, place: Position, label: str | None
     ) -> None:
+        if scene.sun:
+            posed = blend.with_margin(posed, round(SHADOW_ROOM * max(posed.shape[:2])))
         height, width = posed.shape[:2]
         x, y = round(place[0] - width / 2), round(place[1] - height / 2)
         window = Window(x, y, x + width, y + height).clipped(*scene.instances.shape[::-1])
@@ -139,7 +150,7 @@ class Compositor:
             seen = part[..., 3] > 127
             ground[:] = paste_exactly(part[..., :3], seen, ground)
         else:
-            ground[:], seen = blend.blend(rng, part, ground, self.config)
+            ground[:], seen = blend.blend(rng, part, ground, self.config, scene.sun)
         if label is not None:
             scene.animals.append(Pasted(label, cv2.convexHull(body).reshape(-1, 2) + np.array([x + 0.5, y + 0.5])))
         scene.instances[window.slices][seen] = 0 if label is None else len(scene.animals)

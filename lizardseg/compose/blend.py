@@ -7,9 +7,11 @@ import numpy as np
 
 from lizardseg.compose.cutouts import crop_tightly, fill_from_nearest
 from lizardseg.compose.sprites import noise, step
+from lizardseg.compose.sunlight import Sun
 from lizardseg.config import Compose
 
 MARGIN_PX = 5  # room for the soft edge and the shadow
+BLACK = 8  # grey levels added to every tone, so that ratios between dark ones stay moderate
 GRAIN = 6  # grey levels; stronger detail is the ground's own
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], np.float32) / np.sqrt(3)
@@ -41,6 +43,11 @@ def warp(
     posed = cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     left, top, w, h = cv2.boundingRect(np.ascontiguousarray(posed[..., 3]))
     return posed[max(top - MARGIN_PX, 0) : top + h + MARGIN_PX, max(left - MARGIN_PX, 0) : left + w + MARGIN_PX]
+
+
+def with_margin(sprite: np.ndarray, margin_px: int) -> np.ndarray:
+    """A sprite whose rim is transparent, with that rim widened."""
+    return cv2.copyMakeBorder(sprite, *(margin_px,) * 4, cv2.BORDER_REPLICATE)
 
 
 def silhouette(rng: np.random.Generator, length: int) -> np.ndarray:
@@ -96,27 +103,31 @@ def _crispness(ground: np.ndarray) -> float:
 
 
 def blend(
-    rng: np.random.Generator, sprite: np.ndarray, ground: np.ndarray, config: Compose
+    rng: np.random.Generator, sprite: np.ndarray, ground: np.ndarray, config: Compose, sun: Sun | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """RGBA over RGB ground of the same size. Returns the new pixels, and where the sprite can be seen."""
+    """RGBA over RGB ground of the same size. Returns the new pixels, and where the sprite can be seen.
+
+    Under a `sun` the sprite is opaque and as sharp as the ground. Without one it is softer, as in haze or shade.
+    """
     alpha = sprite[..., 3].astype(np.float32) / 255
     body = (alpha > 0.5).astype(np.uint8)
     floor = ground.astype(np.float32)
+    local = np.array(cv2.mean(floor)[:3]) + BLACK
     rgb = cv2.transform(cv2.cvtColor(sprite, cv2.COLOR_RGBA2RGB).astype(np.float32), _recolouring(rng, config))
-
-    # Light scales every tone, while camouflage moves the mean and keeps the pattern; each gets a share of the pull.
-    own, local = np.maximum(cv2.mean(rgb, body)[:3], 0) + 8, np.array(cv2.mean(floor)[:3]) + 8
-    light = (local @ LUMA / (own @ LUMA)) ** (config.tone_match * rng.random())
-    gain = light * (local / own / light) ** (config.tone_match * rng.random() ** 2)
-    mean = own * gain + config.tone_match * rng.random() ** 2 * (local - own * gain)
-    gain *= np.exp(rng.uniform(-0.35, 0.25))
-    rgb = cv2.transform(rgb, np.column_stack([np.diag(gain), mean - own * gain + 8 * (gain - 1)]))
+    if sun and rng.random() < config.camouflage_share:
+        rgb = _camouflaged(rng, rgb, body, local)
+    else:
+        rgb = _toned(rng, rgb, body, local, config.tone_match)
     if rng.random() < 0.25 * config.tone_match:  # take the ground's broad light and shade, as in dappled sun
         box = (int(max(alpha.shape) * rng.uniform(0.1, 0.3)) | 1,) * 2
         weight = alpha[..., None] + 1e-3
         rgb += rng.uniform(0.4, 1) * cv2.blur((floor - rgb) * weight, box) / cv2.blur(weight, box)[..., None]
+    if sun:
+        # A head, trunk and tail are seldom of one tone.
+        patches = np.exp(rng.uniform(0, 0.45) * noise(rng, alpha.shape, max(alpha.shape) * rng.uniform(0.12, 0.4)))
+        rgb *= (patches * sun.modelling(rng, body))[..., None]
 
-    softness = config.blur_px * rng.random() * (1 - 0.55 * _crispness(ground))
+    softness = config.blur_px * rng.random() * (1 - (0.9 if sun else 0.55) * _crispness(ground))
     if softness > 0.3:
         rgb = cv2.GaussianBlur(rgb, (7, 7), softness)
     # A real animal has the camera's grain on it, like the ground; without that, smoothness would give it away.
@@ -127,15 +138,40 @@ def blend(
         hidden = np.sort(cover[body > 0])[int(body.sum() * rng.uniform(0.05, 0.35))] if body.any() else 0
         alpha *= step(cover - hidden, 0.3)
     seen = alpha > 0.5
-    if rng.random() < 0.7:
-        shift = np.column_stack([np.eye(2), rng.uniform(-3, 3, 2)])
-        shadow = cv2.GaussianBlur(cv2.warpAffine(alpha, shift, alpha.shape[::-1]), (5, 5), rng.uniform(0.6, 2))
-        floor *= (1 - config.shadow * rng.random() * shadow)[..., None]
-    alpha = cv2.GaussianBlur(alpha, (7, 7), max(softness, rng.uniform(0.2, 1))) * min(rng.uniform(0.8, 1.3), 1)
+    if sun:
+        shadow = cv2.GaussianBlur(sun.shadow(rng, alpha), (7, 7), max(softness, 0.5))
+        # Ground that is in shadow already gets no darker.
+        shaded = np.minimum(floor, (0.5 * floor + (0.5 * local).astype(np.float32)) * sun.shade)
+        floor += shadow[..., None] * (shaded - floor)
+        alpha = cv2.GaussianBlur(alpha, (7, 7), max(softness, 0.3))
+    else:
+        if rng.random() < 0.7:
+            shift = np.column_stack([np.eye(2), rng.uniform(-3, 3, 2)])
+            shadow = cv2.GaussianBlur(cv2.warpAffine(alpha, shift, alpha.shape[::-1]), (5, 5), rng.uniform(0.6, 2))
+            floor *= (1 - config.shadow * rng.random() * shadow)[..., None]
+        alpha = cv2.GaussianBlur(alpha, (7, 7), max(softness, rng.uniform(0.2, 1))) * min(rng.uniform(0.8, 1.3), 1)
     pasted = cv2.convertScaleAbs(cv2.max(cv2.blendLinear(rgb, floor, alpha, 1 - alpha), (0.0,) * 4))
     if rng.random() < config.cover_share:
         _cross_with_stalks(rng, pasted, local)
     return pasted, seen
+
+
+def _toned(rng: np.random.Generator, rgb: np.ndarray, body: np.ndarray, local: np.ndarray, pull: float) -> np.ndarray:
+    """Light scales every tone, while camouflage moves the mean and keeps the pattern; each gets a share of the pull."""
+    own = np.maximum(cv2.mean(rgb, body)[:3], 0) + BLACK
+    light = (local @ LUMA / (own @ LUMA)) ** (pull * rng.random())
+    gain = light * (local / own / light) ** (pull * rng.random() ** 2)
+    mean = own * gain + pull * rng.random() ** 2 * (local - own * gain)
+    gain *= np.exp(rng.uniform(-0.35, 0.25))
+    return cv2.transform(rgb, np.column_stack([np.diag(gain), mean - own * gain + BLACK * (gain - 1)]))
+
+
+def _camouflaged(rng: np.random.Generator, rgb: np.ndarray, body: np.ndarray, local: np.ndarray) -> np.ndarray:
+    """In about the ground's own colour, or darker: only its form and its shadow give such an animal away."""
+    own, colourful = np.maximum(cv2.mean(rgb, body)[:3], 0) + BLACK, rng.uniform(0, 0.7)
+    muted = colourful * np.eye(3) + (1 - colourful) * LUMA
+    gain = local * np.exp(rng.uniform(-0.45, 0.55) + rng.normal(0, 0.04, 3)) / (muted @ own)
+    return cv2.transform(rgb, gain[:, None] * muted)
 
 
 def _cross_with_stalks(rng: np.random.Generator, rgb: np.ndarray, ground_colour: np.ndarray) -> None:
