@@ -23,6 +23,7 @@ from lizardseg.labels.sets import labelled_set
 log = logging.getLogger(__name__)
 SHEET_PREFIX = "contact-sheet"
 MIN_PIXELS = 30
+OVERHEAD_SHARE = 0.8  # of rendered animals, those that are whole and seen from above, as by a drone
 SCRAP_SHARE = 0.15  # a part of a mask smaller than this share of the largest is a scrap of it, not another animal
 GRABCUT_PX = TEXTURE_PX = 256
 Segment = Callable[[np.ndarray, Window | None], np.ndarray]
@@ -48,7 +49,9 @@ def grabcut(rgb: np.ndarray, box: Window | None) -> np.ndarray:
 def render_cutouts(animal: str, count: int, seed: int) -> list[Cutout]:
     if animal.lower() != "lizard":
         raise ConfigError(f"--animal {animal}: only 'lizard' can be rendered; use --photos for other animals")
-    return [Cutout(render_lizard(np.random.default_rng([seed, i])), "lizard", f"rendered-{i}") for i in range(count)]
+    rngs = (np.random.default_rng([seed, number]) for number in range(count))
+    sprites = (render_lizard(rng, whole=rng.random() < OVERHEAD_SHARE) for rng in rngs)
+    return [Cutout(sprite, "lizard", f"rendered-{number}") for number, sprite in enumerate(sprites)]
 
 
 def gather_cutouts(photos: PathLike, segment: Segment | None = None, longest: int | None = None) -> list[Cutout]:

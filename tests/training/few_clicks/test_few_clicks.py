@@ -1,10 +1,15 @@
 import logging
 
+import cv2
 import numpy as np
 import pytest
 
 import lizardseg
+from lizardseg.compose.append import Compositor
+from lizardseg.compose.extract import render_cutouts
+from lizardseg.config import Compose
 from lizardseg.errors import ConfigError, LabelError, OutputError
+from lizardseg.imagery import write_picture
 from lizardseg.training.counter.few_clicks.completeness import looks_partial
 from lizardseg.training.counter.options import ConfigOptions, LabelOptions, PasteOptions, TrainOptions
 from lizardseg.training.tracking.runs import Run
@@ -111,6 +116,21 @@ def test_suggestions_are_new_and_their_answers_are_labels(colony, encoder, tmp_p
     assert sum(len(image.rejected) for image in images) == 20 - sum(said)
     second = lizardseg.suggest([colony.clicks, answers], colony.images, **options)
     assert min(np.hypot(a.x - b.x, a.y - b.y) for a in first for b in second if a.image == b.image) > 8
+
+
+@pytest.mark.slow
+def test_rendered_lizards_stand_in_until_real_ones_are_marked(encoder, tmp_path):
+    rng, places = np.random.default_rng(7), [(100, 90), (280, 120), (190, 290)]
+    compositor = Compositor(render_cutouts("lizard", 3, 99), Compose(length_px=(44, 52), clutter=0, tone_match=0))
+    ground = cv2.resize(rng.integers(170, 190, (12, 12, 3), np.uint8), (384, 384))
+    write_picture(tmp_path / "site" / "frame.png", compositor.compose(rng, ground, places).rgb)
+    options = {"animal": "lizard", "length_px": (44, 52), "encoder": encoder, "count": 8}
+    first = lizardseg.suggest(images=tmp_path / "site", **options)
+    assert {one.label for one in first} == {"lizard"}
+    assert all(min(np.hypot(one.x - x, one.y - y) for one in first) < 24 for x, y in places)
+    answers = lizardseg.save_answers(tmp_path / "answers.csv", [(first[0], False)])
+    second = lizardseg.suggest(answers, tmp_path / "site", **options)
+    assert min(np.hypot(one.x - first[0].x, one.y - first[0].y) for one in second) > 8
 
 
 def test_answers_are_never_added_to_another_file(tmp_path):

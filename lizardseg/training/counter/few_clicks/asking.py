@@ -41,10 +41,11 @@ class Suggestion:
 
 
 def suggest(
-    labels: PathLike | Sequence[PathLike],
+    labels: PathLike | Sequence[PathLike] = (),
     images: PathLike | None = None,
     *,
     count: int = 12,
+    animal: str | None = None,
     length_px: tuple[float, float] | None = None,
     length_cm: tuple[float, float] | None = None,
     searched: PathLike | None = None,
@@ -57,23 +58,25 @@ def suggest(
 
     `labels` are the clicks and any answers so far; the other options are those of `train`. Nothing is stored: the same
     labels give the same suggestions, and each new answer moves the search to another sample of a large survey.
+    With `animal`, rendered ones stand in for the marks until there are three.
     Raises a LizardsegError for bad input.
     """
     if count < 1:
         raise ConfigError(f"count must be 1 or more, not {count}")
     config = load_config(settings={"second_look.encoder": str(encoder)}, gsd_mm=gsd_mm, seed=seed)
     given = LabelOptions(labels, images=images, bands=bands, searched=searched)
-    clicks = read_clicks(given, PasteOptions(length_px=length_px, length_cm=length_cm), config)
+    clicks = read_clicks(given, PasteOptions(animal=animal, length_px=length_px, length_cm=length_cm), config)
     marks = sum(len(image.annotations) + len(image.rejected) + len(image.ignored) for image in clicks.marked)
     rng = np.random.default_rng([seed, marks])
     sample = sample_tiles(clicks, SEARCHED_MEGAPIXELS, rng, MOST_MARKS)
-    _, found = probe_sample(sample, config, rng)
+    _, found = probe_sample(sample, config, rng, clicks.stand_in)
 
     suggestions: list[Suggestion] = []
     # Mostly noes show that the estimate counts look-alikes, and that even the best finds are in doubt.
     yeses = sum(note.suggested for image in clicks.marked for note in image.annotations)
     noes = sum(len(image.rejected) for image in clicks.marked)
-    animals = 0 if noes > MOST_NOES_FOR_A_YES * yeses else estimate_abundance(found, sample).animals
+    all_in_doubt = clicks.stand_in or noes > MOST_NOES_FOR_A_YES * yeses
+    animals = 0 if all_in_doubt else estimate_abundance(found, sample).animals
     for rank in doubtful_ranks(len(found.finds), animals, count):
         number, *xy, logit, _ = found.finds[rank]
         tile = sample.tiles[int(number)]

@@ -15,7 +15,7 @@ from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, find_images
 from lizardseg.labels import LabelledImage
 from lizardseg.labels.bodies import measured_length
-from lizardseg.labels.sets import labelled_set
+from lizardseg.labels.sets import empty_images, labelled_set
 from lizardseg.predict.blocks import working_size
 from lizardseg.training.corpus import resolve_gsd
 from lizardseg.training.counter.options import LabelOptions, PasteOptions
@@ -26,6 +26,7 @@ LEAST_LENGTH_PX = 8
 LONGEST_SEEN_PX = 48  # longer animals are shrunk to this: the encoder then sees the whole of one from its middle
 MOST_SHRINKING = 16
 SIZES, SIZE_LEEWAY = (0.7, 1.4, 2.0), 1.15  # the probe serves animals within about a fifth of the size it is shown
+USUAL_RANGE_PX = (40.0, 100.0)  # where nothing shows how long the animals are, the first are sought at these lengths
 EVERYWHERE = shapely.box(0, 0, 1e9, 1e9)
 
 
@@ -35,6 +36,7 @@ class Clicks:
 
     `searched`: for some files, the ground on which every animal is marked. `length_range_px`: the shortest and longest
     animal at the resolution `gsd_m`. `search_scale`: the share of that size at which the networks see the imagery.
+    `stand_in`: the kind of animal to render, while too few real ones are marked.
     """
 
     marked: tuple[LabelledImage, ...]
@@ -45,10 +47,12 @@ class Clicks:
     gsd_m: float | None
     length_range_px: tuple[float, float]
     search_scale: float
+    stand_in: str | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(sorted({note.label for image in self.marked for note in image.annotations}))
+        names = {note.label for image in self.marked for note in image.annotations}
+        return tuple(sorted(names)) or (str(self.stand_in).lower(),)
 
     @property
     def length_px(self) -> float:
@@ -84,6 +88,10 @@ def read_clicks(given: LabelOptions, extra: PasteOptions, config: Config) -> Cli
     unmarked = find_images([given.images]) if given.images else []
     empty = find_images([extra.ground]) if extra.ground else []
     require_empty_ground(empty, labelled)
+    if extra.animal and not labelled:
+        if not unmarked:
+            raise ConfigError("give `images`, the survey in which to look for the first animals")
+        labelled = empty_images(unmarked[0], given.bands)  # it gives the resolution
     clicks = gather_clicks(labelled, given.bands, extra, config)
     areas = dict(clicks.searched)
     for path, area in (*searched, *((path.resolve(), EVERYWHERE) for path in empty)):
@@ -101,15 +109,17 @@ def gather_clicks(
     for image in named:
         by_file[image.path.resolve()].append(image)
     images = [_merged(path, versions) for path, versions in by_file.items()]
-    if (animals := sum(len(image.annotations) for image in images)) < LEAST_ANIMALS:
+    animals = sum(len(image.annotations) for image in images)
+    stand_in = extra.animal if animals < LEAST_ANIMALS else None
+    if animals < LEAST_ANIMALS and not stand_in:
         raise LabelError(
             f"the labels mark {animals} animals; mark at least {LEAST_ANIMALS}, and five or more if you can"
         )
-    marked = [image for image in images if image.annotations or image.rejected or image.ignored]
+    marked = [image for image in images if image.annotations or image.rejected or image.ignored] or images
     gsd_m, sizes = resolve_gsd(marked, config, None, bands)
     scales = [width / image.width for image, (width, _) in zip(marked, sizes, strict=True)]
     config = with_lengths(config, extra, gsd_m, scale=float(np.median(scales)))
-    shortest_px, longest_px = _length_range(marked, scales, config)
+    shortest_px, longest_px = _length_range(marked, scales, config, USUAL_RANGE_PX if extra.animal else None)
     length_px = math.sqrt(shortest_px * longest_px)
     if not LEAST_LENGTH_PX <= length_px <= MOST_SHRINKING * LONGEST_SEEN_PX:
         raise ConfigError(
@@ -129,6 +139,7 @@ def gather_clicks(
         gsd_m=gsd_m,
         length_range_px=(shortest_px, longest_px),
         search_scale=round(min(LONGEST_SEEN_PX / length_px, 1), 4),
+        stand_in=stand_in,
     )
 
 
@@ -159,8 +170,10 @@ def _searched_areas(
     return areas
 
 
-def _length_range(marked: Sequence[LabelledImage], scales: Sequence[float], config: Config) -> tuple[float, float]:
-    """As given, or else nearly the shortest and the longest that were drawn."""
+def _length_range(
+    marked: Sequence[LabelledImage], scales: Sequence[float], config: Config, guess: tuple[float, float] | None
+) -> tuple[float, float]:
+    """As given, or else nearly the shortest and the longest that were drawn, or else any `guess`."""
     if config.compose.length_px:
         return config.compose.length_px
     drawn = [
@@ -169,6 +182,8 @@ def _length_range(marked: Sequence[LabelledImage], scales: Sequence[float], conf
         for length in map(measured_length, image.annotations)
         if length
     ]
+    if not drawn and guess:
+        return guess
     if not drawn:
         raise ConfigError(
             "--partial needs the animals' length, which points do not show; give --length-px MIN MAX "

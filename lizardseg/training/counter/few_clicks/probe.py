@@ -27,6 +27,7 @@ from lizardseg.training.counter.few_clicks.features import (
 )
 from lizardseg.training.counter.few_clicks.finds import non_max_suppressed, on_searched_ground, ranked, unmarked
 from lizardseg.training.counter.few_clicks.pseudo_labels import pseudo_labelled
+from lizardseg.training.counter.few_clicks.stand_ins import with_stand_ins
 from lizardseg.training.counter.few_clicks.tiles import TileSample
 from lizardseg.training.engine import backend
 
@@ -76,11 +77,16 @@ class Scan:
     held_out: np.ndarray
 
 
-def probe_sample(sample: TileSample, config: Config, rng: np.random.Generator) -> tuple[Probe, Scan]:
-    """Start Keras, fit a probe to a sample's marks and scan its tiles. Raises as `fit_probe` does."""
+def probe_sample(
+    sample: TileSample, config: Config, rng: np.random.Generator, stand_in: str | None = None
+) -> tuple[Probe, Scan]:
+    """Start Keras, fit a probe to a sample's marks and scan its tiles. Raises as `fit_probe` does.
+
+    With `stand_in`, rendered animals of that kind are added to the marks.
+    """
     backend.start(config)
     extractor = load_extractor(config.second_look.encoder)
-    probe = fit_probe(extractor, sample, rng)
+    probe = fit_probe(extractor, with_stand_ins(sample, stand_in, rng) if stand_in else sample, rng)
     return probe, scan(extractor, probe, sample)
 
 

@@ -103,7 +103,7 @@ def sample_tiles(
                 if (number := next(showing, len(tiles))) == len(tiles):
                     tiles.append(cutter.tile_about(x, y))
                 rows.append((number, *_on_ground(tiles[number], x, y), label, suggested))
-    table = np.array(rows)
+    table = np.reshape(rows, (-1, 5))
     return TileSample(
         tuple(tiles), table[:, :3], table[:, 3].astype(int), table[:, 4] > 0, clicks.classes, clicks.seen_length_px
     )
