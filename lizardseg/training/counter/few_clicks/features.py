@@ -19,6 +19,7 @@ from lizardseg.predict.cascade import round_up
 from lizardseg.predict.runtime import Network, fastest_float, openvino_network
 
 CELL_PX = 8
+MARGIN_PX = 16
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -50,6 +51,14 @@ def extract(extractor: Network, pictures: np.ndarray) -> list[np.ndarray]:
         np.concatenate([_halved(fine), middle, _doubled(coarse)], axis=-1)
         for fine, middle, coarse in zip(levels["fine"], levels["middle"], levels["coarse"], strict=True)
     ]
+
+
+def extract_whole(extractor: Network, rgb: np.ndarray) -> np.ndarray:
+    """One picture's features, up to its edges. It is mirrored beyond them, since the encoder's own padding shows."""
+    height, width = rgb.shape[:2]
+    around, cells = Window(0, 0, round_up(width), round_up(height)).grown(MARGIN_PX), MARGIN_PX // CELL_PX
+    (features,) = extract(extractor, np.ascontiguousarray(cut(rgb, around))[None])
+    return features[cells:-cells, cells:-cells]
 
 
 def _halved(features: np.ndarray) -> np.ndarray:

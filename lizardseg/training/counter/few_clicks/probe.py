@@ -21,9 +21,9 @@ from lizardseg.training.counter.few_clicks.features import (
     CELL_PX,
     cells_under,
     extract,
+    extract_whole,
     load_extractor,
     on_all_cores,
-    padded,
 )
 from lizardseg.training.counter.few_clicks.finds import non_max_suppressed, on_searched_ground, ranked, unmarked
 from lizardseg.training.counter.few_clicks.pseudo_labels import pseudo_labelled
@@ -217,7 +217,7 @@ def scan(extractor: Network, probe: Probe, sample: TileSample, other_sizes: Sequ
 
     def scan_tile(number: int) -> np.ndarray:
         tile = sample.tiles[number]
-        (features,) = extract(extractor, padded(tile.pixels.rgb)[None])
+        features = extract_whole(extractor, tile.pixels.rgb)
         for mark in np.flatnonzero(sample.marks[:, 0] == number):
             column, row = (sample.marks[mark, 1:] // CELL_PX).astype(int) + 1
             around = features[max(row - reach, 0) : row + reach, max(column - reach, 0) : column + reach]
@@ -225,7 +225,7 @@ def scan(extractor: Network, probe: Probe, sample: TileSample, other_sizes: Sequ
         found = [peaks_of(features, 1)]
         for size in other_sizes:
             resized = cv2.resize(tile.pixels.rgb, None, fx=1 / size, fy=1 / size, interpolation=cv2.INTER_LINEAR)
-            found.append(peaks_of(extract(extractor, padded(resized)[None])[0], size))
+            found.append(peaks_of(extract_whole(extractor, resized), size))
         return unmarked(tile, non_max_suppressed(np.vstack(found)), sample.length_px)
 
     rows = ranked(on_all_cores(scan_tile, range(len(sample.tiles))))
