@@ -12,8 +12,8 @@ import pyproj
 from lizardseg.errors import ImageError, LabelError, check_options
 from lizardseg.files import PathLike, require_unused
 from lizardseg.imagery import Raster, find_images
-from lizardseg.imagery.discovery import is_image
-from lizardseg.imagery.formats import identify
+from lizardseg.imagery.discovery import is_image, skipped_imagery
+from lizardseg.imagery.formats import UNREADABLE, identify
 from lizardseg.labels import LabelledImage, Labels, NoLabelsError, UnknownFormatError, read_labels
 from lizardseg.labels.bodies import check_size, extents
 from lizardseg.labels.parsing.entries import NoMosaicError
@@ -23,6 +23,7 @@ from lizardseg.predict.suitability import SMALLEST_ANIMAL_PX, TOLERATED_RATIO, j
 
 _DECODED_IMAGES, _DECODED_PX = 16, 50_000_000
 _LISTED_PROBLEMS = 20
+_FEWEST_LEVELS = 16
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def inspect(
 
 def _labels(path: Path, images: PathLike | None, bands: Sequence[int] | None, problems: list[str]) -> Labels | None:
     """None where `path` is imagery."""
-    if is_image(path.name) and not path.is_dir():
+    if (is_image(path.name) or path.suffix.lower() in UNREADABLE) and not path.is_dir():
         return None
     try:
         labels = read_labels(path, images, bands)
@@ -119,6 +120,8 @@ def _labels(path: Path, images: PathLike | None, bands: Sequence[int] | None, pr
         try:
             find_images([path]) if path.is_dir() else identify(path)
         except ImageError:
+            if skipped_imagery([path]):
+                raise
             raise error from None
         if path.is_dir() and not isinstance(error, NoLabelsError):
             problems.append(str(error))
@@ -144,9 +147,7 @@ def _pictures(
                     check_size(labelled[path], raster)
                 if path in decoded and raster.width * raster.height <= budget_px:
                     budget_px -= raster.width * raster.height
-                    valid = raster.read().valid
-                    if valid is not None and not valid.any():
-                        problems.append(f"{path}: every pixel is nodata")
+                    problems += _pixel_problems(raster)
                 if path in decoded and raster.collar:
                     problems.append(f"{path}: its plain white or black collar is left out, unless you --keep-collar")
                 files.append(_picture(raster, gsd_mm))
@@ -158,6 +159,18 @@ def _pictures(
     if faults[_LISTED_PROBLEMS:]:
         problems.append(f"{len(faults) - _LISTED_PROBLEMS} more images cannot be used")
     return files
+
+
+def _pixel_problems(raster: Raster) -> list[str]:
+    rgb, valid = raster.read()
+    if valid is not None and not valid.any():
+        return [f"{raster.path}: every pixel is nodata"]
+    ground = rgb if valid is None else rgb[valid]
+    darkest, brightest = int(ground.min()), int(ground.max())
+    if 0 < brightest - darkest < _FEWEST_LEVELS:
+        remedy = "stretch them with gdal_translate -ot Byte -scale"
+        return [f"{raster.path}: its values span only levels {darkest} to {brightest} of 255; {remedy}"]
+    return []
 
 
 def _picture(raster: Raster, gsd_mm: float | None) -> Picture:

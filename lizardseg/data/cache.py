@@ -25,7 +25,7 @@ from lizardseg.imagery.identity import image_files
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.labels.bodies import bodies, check_size, extents
 
-LAYOUT = 2  # part of the key: raise it when the file's contents change
+LAYOUT = 3  # part of the key: raise it when the file's contents change
 MAX_CLASSES = 100
 KEPT_BYTES, IN_USE_S = 20e9, 24 * 3600
 # The values of a kind map. 0 is ground; OUTLINE + c and ELLIPSE + c are bodies of class c, true and assumed.

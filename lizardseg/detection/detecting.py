@@ -15,10 +15,11 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from tqdm import tqdm
 
-from lizardseg.detection.video import VIDEO_SUFFIXES, Video, draw_boxes, find_media
+from lizardseg.detection.video import Video, draw_boxes, find_media
 from lizardseg.errors import ImageError, LizardsegError, check_options
 from lizardseg.files import PathLike, atomic, require_unused, write_json, write_table
 from lizardseg.imagery import Raster, write_picture
+from lizardseg.imagery.formats import VIDEO_SUFFIXES
 from lizardseg.machine import cores
 from lizardseg.models.folder import Detector, load_model
 from lizardseg.names import distinct_names, safe_stems, without_suffix

@@ -12,9 +12,9 @@ from lizardseg.errors import ConfigError, ImageError, OutputError
 from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
 from lizardseg.imagery.discovery import is_picture, walk
+from lizardseg.imagery.formats import VIDEO_SUFFIXES
 from lizardseg.predict.detection import Detection
 
-VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mts", ".mpg", ".mpeg", ".wmv"}
 COMPLETE = 0.9  # a file's stated length is often an estimate, so only a video that ends before this share is cut short
 _COLOURS = [(255, 225, 0), (0, 230, 255), (255, 120, 220), (110, 255, 110), (255, 150, 60), (180, 170, 255)]
 

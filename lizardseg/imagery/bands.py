@@ -1,10 +1,9 @@
-"""Which bands are red, green, blue and alpha, and how deep values become 8 bits."""
+"""Which bands are red, green, blue and alpha."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from lizardseg.errors import ImageError
@@ -56,21 +55,6 @@ def choose_bands(
     )
 
 
-def white_level(sample: np.ndarray) -> float:
-    """The value that becomes 255: the top of the smallest usual range that holds the sample, hot pixels apart.
-
-    A stretch to the sample's own range would make colours depend on what else is in the scene.
-    """
-    peak = float(np.quantile(sample.astype(float), 0.9999, method="lower")) if sample.size else 0.0
-    if sample.dtype.kind == "f":
-        if peak < 4:  # reflectance passes 1 on glints
-            return 1.0
-        peak /= 1.1  # resampling overshoots
-    elif sample.itemsize > 1 and peak > 255 and not (sample % 257).any():  # widened from 8 bits, however dark
-        return 65535.0
-    return next((float(2**bits - 1) for bits in (8, 10, 12, 14, 16) if peak < 2**bits), peak)
-
-
 def looks_like_light(sample: np.ndarray) -> bool:
     """Whether a band is a picture, not an opacity: a mosaic's alpha has one value nearly wherever it is not 0."""
     counts = np.unique(sample[sample > 0], return_counts=True)[1]
@@ -81,15 +65,3 @@ def looks_like_alpha(sample: np.ndarray) -> bool:
     """Whether a band holds nothing but full opacity and 0."""
     opaque = np.unique(sample[sample != 0])
     return len(opaque) == 1 and opaque[0] in (1, 255, 65535)
-
-
-def to_bytes(values: np.ndarray, white: float) -> np.ndarray:
-    """0 to `white` as 0 to 255, rounded and clipped; NaN becomes 0."""
-    if values.dtype == np.uint8 and white == 255:
-        return values
-    if values.dtype == np.uint16:
-        return cv2.convertScaleAbs(values, alpha=255 / white)
-    scaled = np.fmin(np.fmax(values, 0), white, dtype=np.float64 if values.itemsize > 4 else np.float32)
-    scaled *= 255 / white
-    scaled += 0.5
-    return scaled.astype(np.uint8)

@@ -1,11 +1,13 @@
 """The plain white or black around a mosaic that was exported without transparency."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
+from functools import reduce
 
 import cv2
 import numpy as np
 
+from lizardseg.errors import ImageError
 from lizardseg.imagery.windows import Patch, Window
 
 Colour = tuple[int, ...]
@@ -15,28 +17,58 @@ _JPEG_LEVELS = 2  # how far compression moves a flat black or white
 _REACH_PX = 64  # of a square that is larger than any overexposed animal
 
 
-def corners(width: int, height: int) -> list[Window]:
-    """The places that show whether an image has a collar; none, if it is too small to have one."""
+def collar_colours(read: Callable[[Window], Patch], width: int, height: int) -> tuple[Colour, ...]:
+    """The blacks and whites of an image's collar; none unless they fill two of its corners.
+
+    A mosaic that was reprojected or merged has a new collar beside its old one, or all around it.
+    """
     if min(width, height) <= 2 * _REACH_PX:
-        return []
-    corner = Window(0, 0, _CORNER_PX, _CORNER_PX)
-    return [corner.moved(x, y) for y in (0, height - _CORNER_PX) for x in (0, width - _CORNER_PX)]
+        return ()
+
+    def colour_at(place: np.ndarray) -> Colour | None:
+        with suppress(ImageError):  # damage is for whoever asks for that window to hear of
+            return _plain_colour(read(Window(0, 0, _CORNER_PX, _CORNER_PX).moved(*map(int, place))))
+        return None
+
+    last = np.array([width, height]) - _CORNER_PX
+    corners = [last * corner for corner in ((0, 0), (1, 0), (0, 1), (1, 1))]
+    filled = [(corner, colour) for corner in corners if (colour := colour_at(corner))]
+    if len(filled) < 2:
+        return ()
+    inner = (_next_inwards(colour_at, colour, corner, last / 2) for corner, colour in filled)
+    return tuple(sorted({colour for _, colour in filled}.union(filter(None, inner))))
 
 
-def collar_colour(patches: Iterable[Patch]) -> Colour | None:
-    """The black or white that fills at least two of an image's corners."""
-    flat = Counter(tuple(rgb[0, 0].tolist()) for rgb, alpha in patches if alpha is None and (rgb == rgb[0, 0]).all())
-    plain = (colour for colour in flat if max(colour) <= _JPEG_LEVELS or min(colour) >= 255 - _JPEG_LEVELS)
-    return next((colour for colour in plain if flat[colour] > 1), None)
+def _plain_colour(patch: Patch) -> Colour | None:
+    colour = tuple(patch.rgb[0, 0].tolist())
+    black_or_white = max(colour) <= _JPEG_LEVELS or min(colour) >= 255 - _JPEG_LEVELS
+    return colour if black_or_white and patch.alpha is None and (patch.rgb == colour).all() else None
 
 
-def without_collar(read: Callable[[Window], Patch], window: Window, colour: Colour, size: tuple[int, int]) -> Patch:
-    """The window, transparent wherever a square of `colour` fits. The square may overhang the image, of `size`.
+def _next_inwards(
+    colour_at: Callable[[np.ndarray], Colour | None], colour: Colour, corner: np.ndarray, centre: np.ndarray
+) -> Colour | None:
+    """The black or white just past the end of a corner's `colour`, on the way to the centre. Found by bisection."""
+    outside, inside = corner, centre
+    while np.abs(inside - outside).max() > _CORNER_PX:
+        middle = (outside + inside) / 2
+        outside, inside = (middle, inside) if colour_at(middle) == colour else (outside, middle)
+    return colour_at(inside + 2 * _CORNER_PX * np.sign(centre - corner))
+
+
+def without_collar(
+    read: Callable[[Window], Patch], window: Window, colours: tuple[Colour, ...], size: tuple[int, int]
+) -> Patch:
+    """The window, transparent wherever a square of `colours` fits. The square may overhang the image, of `size`.
 
     The result does not depend on the window: where that is in doubt, its surroundings are read as well.
     """
+
+    def plain(rgb: np.ndarray) -> np.ndarray:
+        return reduce(cv2.bitwise_or, (cv2.inRange(rgb, colour, colour) for colour in colours))
+
     patch = read(window)
-    collar = cv2.inRange(patch.rgb, colour, colour)
+    collar = plain(patch.rgb)
     if not collar.any() or not (collar := _in_squares(collar)).any():
         return patch
     if (around := window.grown(2 * _REACH_PX).clipped(*size)) != window:
@@ -45,7 +77,7 @@ def without_collar(read: Callable[[Window], Patch], window: Window, colour: Colo
         above, below = around._replace(y1=window.y0), around._replace(y0=window.y1)
         left, right = window._replace(x0=around.x0, x1=window.x0), window._replace(x0=window.x1, x1=around.x1)
         for side in (side for side in (above, left, right, below) if side.width and side.height):
-            wider[side.within(around)] = cv2.inRange(read(side).rgb, colour, colour)
+            wider[side.within(around)] = plain(read(side).rgb)
         collar = _in_squares(wider)[window.within(around)]
     return Patch(patch.rgb, ~collar if patch.alpha is None else patch.alpha & ~collar)
 

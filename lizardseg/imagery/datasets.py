@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from rasterio.enums import MaskFlags
 
 from lizardseg.errors import ImageError
 from lizardseg.imagery import formats, gdal
-from lizardseg.imagery.bands import choose_bands, looks_like_alpha, looks_like_light, to_bytes, white_level
+from lizardseg.imagery.bands import choose_bands, looks_like_alpha, looks_like_light
 from lizardseg.imagery.photos import PLUGINS, Photo, tiff_orientation
+from lizardseg.imagery.scaling import Scaling, choose_scaling, to_bytes, white_level
 from lizardseg.imagery.tiffs import TiffChunks
 from lizardseg.imagery.windows import Patch, Window
 
@@ -108,7 +109,7 @@ class Dataset:
             rgba = self._palette[colour[..., 0]]
             colour, alpha = np.ascontiguousarray(rgba[..., :3]), _least(alpha, np.ascontiguousarray(rgba[..., 3]))
         elif colour.dtype != np.uint8 or "NBITS" in self._band_structure:
-            colour = to_bytes(colour, self._white)
+            colour = self._scaling(self._measured(colour))
         alpha = _least(alpha, stored)
         return Patch(colour, None if alpha is None or alpha.min() == 255 else alpha)
 
@@ -201,11 +202,24 @@ class Dataset:
         table[list(entries)] = list(entries.values())
         return table
 
+    @property
+    def is_grey(self) -> bool:
+        """Whether one band, with no palette, serves as all three colours."""
+        rgb = self.bands[0]
+        return len(set(rgb)) == 1 and self._colours[rgb[0] - 1] != "palette"
+
+    def _measured(self, values: np.ndarray) -> np.ndarray:
+        """Stored values with the scale and offset that the file declares."""
+        first = self.bands[0][0] - 1
+        scale, offset = self._source.scales[first], self._source.offsets[first]
+        if (scale, offset) == (1, 0) or "NBITS" in self._band_structure:
+            return values
+        return values * np.float32(scale) + np.float32(offset)
+
     @cached_property
-    def _white(self) -> float:
-        """The value that becomes 255."""
+    def _scaling(self) -> Scaling:
         if "NBITS" in self._band_structure and "int" in self._source.dtypes[0]:
-            return 2.0 ** int(self._band_structure["NBITS"]) - 1
+            return partial(to_bytes, white=2.0 ** int(self._band_structure["NBITS"]) - 1)
 
         def lit(cell: Window, every: slice) -> np.ndarray:
             colour, alpha = self._colour_and_alpha(cell)
@@ -214,7 +228,7 @@ class Dataset:
                 values = values[(values != 65535).any(-1)]  # a white collar says nothing of the ground's depth
             return values[np.isfinite(values)]
 
-        return white_level(self._sample(lit))
+        return choose_scaling(self._measured(self._sample(lit)), self.is_grey)
 
     @cached_property
     def _alpha_is_light(self) -> bool:

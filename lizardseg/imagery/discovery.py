@@ -10,13 +10,12 @@ from pathlib import Path
 
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
-from lizardseg.imagery.formats import vrt_contents
+from lizardseg.imagery.formats import UNREADABLE, refuse_by_name, vrt_contents
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".vrt", ".bmp", ".webp", ".jp2"}
 # Overviews, masks and the elevation models that photogrammetry writes beside a mosaic.
 _ELEVATION = re.compile(r"(^|[-_. ])(gsd)?(dsm|dtm|dem)\.tiff?$", re.IGNORECASE)
 _BY_PRODUCT = re.compile(rf"\.(ovr|msk)\.tiff?$|{_ELEVATION.pattern}", re.IGNORECASE)
-_UNREADABLE_SUFFIXES = {".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".iiq", ".heic", ".mp4", ".mov"}
 # What lizardseg writes is told from a user's file of the same name by these keys, near its start.
 _OUR_FILES = {"survey.json": "classes", "summary.json": "threshold", "model.json": "kind", "sweep.json": "key"}
 _OUR_UNFINISHED_WORK = (".count", ".training")
@@ -92,7 +91,7 @@ def skipped_imagery(inputs: Iterable[PathLike]) -> list[Path]:
     """The raw photos and videos that `find_images` passes over, less those with a picture of the same name."""
     files = _files_reached(inputs)
     developed = {path.stem for path in files if is_picture(path)}
-    return [path for path in files if path.suffix.lower() in _UNREADABLE_SUFFIXES and path.stem not in developed]
+    return [path for path in files if path.suffix.lower() in UNREADABLE and path.stem not in developed]
 
 
 def skipped_elevation_models(inputs: Iterable[PathLike]) -> list[Path]:
@@ -110,9 +109,7 @@ def find_images(inputs: Iterable[PathLike]) -> list[Path]:
     for given in map(Path, inputs):
         paths = [given] if given.is_file() else list(filter(is_picture, _files_under(given)))
         if not paths and (skipped := skipped_imagery([given])):
-            raise ImageError(
-                f"{skipped[0]}: raw photos, HEIC and video cannot be counted; convert them to JPEG or TIFF"
-            )
+            refuse_by_name(skipped[0])
         if not paths:
             raise ImageError(f"{given}: {'holds no images' if given.is_dir() else 'no such file or folder'}")
         for path in paths:

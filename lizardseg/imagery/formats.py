@@ -17,6 +17,20 @@ MAX_VRT_BYTES = 64 << 20
 MAX_SIDECAR_BYTES = 64 << 20
 MAX_VRT_DEPTH = 8
 RETILE = "convert it to a tiled GeoTIFF: gdal_translate -of COG -co BIGTIFF=YES IN OUT.tif"
+RAW_PHOTO = "raw photos cannot be read; develop them to JPEG or TIFF with their tags, as darktable does"
+VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".webm", ".mts", ".mpg", ".mpeg", ".wmv"}
+_RAW_SUFFIXES = ".dng .cr2 .cr3 .crw .nef .nrw .arw .sr2 .raf .orf .rw2 .rwl .pef .srw .iiq .3fr .gpr .raw"
+_VIDEO = (
+    "video cannot be counted; count stills from it (ffmpeg -i VIDEO -vf fps=1 -q:v 2 stills/%05d.jpg), "
+    "or run `lizardseg detector detect` on it"
+)
+# Imagery that is not read, by suffix, with the way out. Most raw photos are TIFFs that start with a small preview.
+UNREADABLE = {
+    **dict.fromkeys(_RAW_SUFFIXES.split(), RAW_PHOTO),
+    **dict.fromkeys(VIDEO_SUFFIXES, _VIDEO),
+    **dict.fromkeys((".heic", ".heif"), "HEIC photos cannot be read; convert them to JPEG with their tags"),
+    **dict.fromkeys((".ecw", ".sid"), f"ECW and MrSID mosaics cannot be read; {RETILE}"),
+}
 
 _RECTANGLE = ("xOff", "yOff", "xSize", "ySize")
 _SIGNATURES = {
@@ -39,10 +53,16 @@ def identify(path: Path) -> str:
             head = file.read(1024)
     except OSError as error:
         raise ImageError(f"{path}: cannot be read ({error.strerror})") from None
+    refuse_by_name(path)
     for driver, signature in _SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):
             return driver
     raise ImageError(f"{path}: not a readable image; use TIFF, JPEG, PNG, BMP, WebP, JPEG 2000 or VRT")
+
+
+def refuse_by_name(path: Path) -> None:
+    if why := UNREADABLE.get(path.suffix.lower()):
+        raise ImageError(f"{path}: {why}")
 
 
 def damaged(path: Path, cause: object) -> ImageError:

@@ -14,11 +14,11 @@ from typing import Any
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import Image
+from PIL import ExifTags, Image
 
 from lizardseg.errors import ImageError
 from lizardseg.imagery.bands import checked_bands
-from lizardseg.imagery.formats import MAX_CHUNK_BYTES, RETILE, damaged
+from lizardseg.imagery.formats import MAX_CHUNK_BYTES, RAW_PHOTO, RETILE, damaged
 from lizardseg.imagery.windows import Patch, Window
 
 PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "BMP": "Bmp", "WEBP": "WebP"}
@@ -56,7 +56,10 @@ def _orientation(read_exif: Callable[[], Any]) -> int:
 
 
 def tiff_orientation(path: Path) -> int:
-    """The orientation of a TIFF photo, which GDAL does not report."""
+    """The orientation of a TIFF photo, which GDAL does not report.
+
+    Raises ImageError for a raw photo under a TIFF's name, of which GDAL would read only the preview.
+    """
 
     def read_exif() -> Image.Exif:
         exif.load_from_fp(file)
@@ -64,7 +67,10 @@ def tiff_orientation(path: Path) -> int:
 
     exif = Image.Exif()
     with path.open("rb") as file:
-        return _orientation(read_exif)
+        orientation = _orientation(read_exif)
+    if ExifTags.Base.DNGVersion in exif:
+        raise ImageError(f"{path}: {RAW_PHOTO}")
+    return orientation
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -95,6 +101,7 @@ class Photo:
                 self.width, self.height = image.size
                 self.orientation = _orientation(lambda: Image.Image.getexif(image))  # PNG's own would decode it all
                 self._mode = image.mode
+                self.is_grey: bool = image.mode in ("1", "L", "LA")
                 self.marks_nodata: bool = image.has_transparency_data
                 self.is_16_bit = driver == "PNG" and any(";16" in tile[3] for tile in image.tile)
         except _PILLOW_ERRORS as error:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -106,15 +106,21 @@ class Raster:
         return self.grid if self.grid and on_earth(self.grid, self.width / 2, self.height / 2) else None
 
     @cached_property
-    def collar(self) -> collars.Colour | None:
-        """The white or black that is taken for nodata, around a mosaic that marks none. This reads its corners."""
+    def collar(self) -> tuple[collars.Colour, ...]:
+        """The white and black that are taken for nodata, around a mosaic that marks none. This reads its corners."""
         if self._keep_collar or self._source.marks_nodata or not self.grid:
-            return None
-        patches = []
-        for corner in collars.corners(self.width, self.height):
-            with suppress(ImageError), self._reading():  # damage is for whoever asks for that window to hear of
-                patches.append(self._full_size(corner))
-        return collars.collar_colour(patches)
+            return ()
+
+        def read(window: Window) -> Patch:
+            with self._reading():
+                return self._full_size(window)
+
+        return collars.collar_colours(read, self.width, self.height)
+
+    @property
+    def is_grey(self) -> bool:
+        """Whether it is read from a single band."""
+        return self._source.is_grey
 
     @cached_property
     def pixel_size_m(self) -> tuple[float, float] | None:

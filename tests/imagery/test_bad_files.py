@@ -5,7 +5,9 @@ import zlib
 import numpy as np
 import pytest
 import rasterio
+from PIL import Image
 
+import lizardseg
 from lizardseg.errors import ImageError
 from lizardseg.imagery import Raster, Window, encode_picture, read_mask, read_picture
 
@@ -153,3 +155,14 @@ def test_a_huge_photo_or_sidecar_is_refused_unread(tmp_path, scene, name):
         file.truncate(2**31)
     with pytest.raises(ImageError, match=f"{name}: is over the limit"):
         read_picture(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("a.DNG", "develop"), ("a.nef", "develop"), ("renamed.tif", "develop"), ("a.MP4", "ffmpeg")]
+)
+def test_raw_photos_and_video_are_refused_with_the_way_out(tmp_path, scene, name, remedy):
+    dng_version = {50706: b"\1\4\0\0"} if name == "renamed.tif" else {}
+    Image.fromarray(scene).save(tmp_path / name, "TIFF", tiffinfo=dng_version)
+    for given in (tmp_path / name, tmp_path):
+        with pytest.raises(ImageError, match=remedy):
+            lizardseg.inspect(given)

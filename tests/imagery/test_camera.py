@@ -81,3 +81,45 @@ def test_a_damaged_header_never_raises(tmp_path):
 def test_a_resolution_needs_no_position_but_a_whole_photo_taken_from_above(tmp_path, tags, times):
     expected = times and pytest.approx(times * 30 / FOCAL_PX)
     assert photo_gsd_m(save_photo(tmp_path / "a.jpg", RGB, **tags)) == expected
+
+
+NAMESPACES = (
+    'xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:drone="urn:autel" '
+    'xmlns:Camera="http://pix4d.com/camera/1.0/" xmlns:parrot="http://www.parrot.com/drone-parrot/1.0/" '
+    'xmlns:fly="http://ns.sensefly.com/sensefly/1.0/" xmlns:FlyCamera="http://ns.sensefly.com/Camera/1.0/" '
+    'xmlns:skydio="https://www.skydio.com/drone-skydio/1.0/"'
+)
+SKYDIO = '><skydio:VehicleOrientationNED skydio:Pitch="3" skydio:Yaw="9"/><skydio:CameraPositionNED skydio:Z="-42.5"/>'
+MAKERS = {
+    "Autel": 'drone:RelativeAltitude="+42.5" drone:GimbalPitchDegree="-85" drone:GimbalYawDegree="70">',
+    "earlier Autel": 'Camera:AboveGroundAltitude="42500/1000" Camera:Pitch="5" Camera:Yaw="70" Camera:Roll="4">',
+    "Parrot": "><Camera:AboveGroundAltitude>85/2</Camera:AboveGroundAltitude><parrot:CameraPitchDegree>-85"
+    "</parrot:CameraPitchDegree><parrot:CameraYawDegree>70</parrot:CameraYawDegree>",
+    "senseFly": 'fly:Height="42.5" FlyCamera:Pitch="5" FlyCamera:Yaw="70">',
+    "Skydio": SKYDIO + '<skydio:CameraOrientationNED skydio:Pitch="-85" skydio:Yaw="70"/>',
+    "later Skydio": SKYDIO + '<skydio:CameraOrientationNED rdf:parseType="Resource"><skydio:Pitch>-85</skydio:Pitch>'
+    "<skydio:Yaw>70</skydio:Yaw></skydio:CameraOrientationNED>",
+}
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_other_makers_give_their_height_and_angles(tmp_path, maker):
+    xmp = f"<rdf:Description {NAMESPACES} {MAKERS[maker]}</rdf:Description>"
+    pose = read_pose(save_photo(tmp_path / "a.jpg", RGB, xmp=xmp))
+    assert (pose.height_m, pose.pitch_deg, pose.yaw_deg, pose.roll_deg) == (42.5, -85, 70, 0)
+
+
+def test_a_gimbal_that_records_only_zeros_says_nothing(tmp_path):
+    pose = read_pose(save_photo(tmp_path / "a.jpg", RGB, GimbalPitchDegree="+0.00", FlightYawDegree="+12.0"))
+    assert (pose.pitch_deg, pose.yaw_deg) == (None, 12)
+
+
+def test_a_missing_hemisphere_is_made_good_from_the_xmp(tmp_path):
+    pose = read_pose(save_photo(tmp_path / "a.jpg", RGB, gps={1: None}, GpsLatitude="-33.4", GpsLongtitude="-70.6"))
+    assert (pose.lon, pose.lat) == (-70.6, -33.4)
+
+
+def test_a_crop_whose_editor_rewrote_its_size_has_no_resolution(tmp_path):
+    lens = {0xA405: 24, 0xA002: 600, 0xA003: 600}
+    assert photo_gsd_m(save_photo(tmp_path / "a.jpg", RGB[:, :600], lens=lens)) is None
+    assert photo_gsd_m(save_photo(tmp_path / "a.jpg", RGB, HasCrop="True")) is None

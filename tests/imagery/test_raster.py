@@ -86,7 +86,10 @@ def test_jpeg_tiles_are_not_left_to_gdal(save, scene, layout, monkeypatch):
         ("uint16", 4095, {"nbits": 12}),
         ("uint16", 255, {}),
         ("int16", 16383, {}),
+        ("uint16", 10_000, {}),
+        ("uint16", 32_768, {}),
         ("uint32", 65535, {}),
+        ("float32", 100, {}),
         ("float32", 1, TILED),
         ("float64", 255, {}),
     ],
@@ -320,3 +323,56 @@ def test_real_8_bit_files_read_as_in_gdal():
             ).mean() > 0.999, path.name
             if source.count > 2 and source.dtypes[0] == "uint8":
                 assert error(ours[..., :3], np.moveaxis(source.read([1, 2, 3]), 0, 2)) < 1.5, path.name
+
+
+@pytest.mark.parametrize("inner_reaches_corners", [True, False])
+def test_a_collar_may_be_both_black_and_white(save, scene, inner_reaches_corners):
+    mosaic = np.full((900, 900, 3), 255, np.uint8)
+    mosaic[:, :140] = 0
+    if not inner_reaches_corners:
+        mosaic[:, -140:] = mosaic[:140] = mosaic[-140:] = 0
+    mosaic[350:550, 300:600] = scene
+    assert read(save(mosaic, **TILED)).valid.sum() == 200 * 300
+
+
+def test_snow_within_the_ground_is_no_part_of_a_black_collar(save, scene):
+    ground = np.tile(scene, (2, 2, 1))
+    ground[120:280, 220:380] = 255
+    assert read(save(np.pad(ground, ((100, 100), (100, 100), (0, 0))))).valid.sum() == 400 * 600
+
+
+def test_a_declared_scale_and_offset_are_applied(save, scene):
+    with rasterio.open(path := save(scene.astype("uint16") * 20 + 1000), "r+") as file:
+        file.scales, file.offsets = [1 / 5100] * 3, [-1000 / 5100] * 3
+    assert np.array_equal(read(path).rgb, scene)
+
+
+@pytest.fixture
+def celsius():
+    """Ground at 18.5 °C, with an animal 4° warmer."""
+    degrees = np.random.default_rng(0).normal(18.5, 0.1, (200, 300))
+    degrees[50:60, 50:80] += 4
+    return degrees
+
+
+@pytest.mark.parametrize(
+    ("dtype", "zero", "degree"),
+    [("float32", 0, 1), ("float32", -27, 1), ("float32", -18.5, 1), ("float64", 273.15, 1), ("uint16", 27315, 100)],
+)
+def test_a_warm_animal_looks_the_same_in_any_unit_on_any_day_and_in_any_tile(save, celsius, dtype, zero, degree):
+    values = (celsius * degree + zero).astype(dtype)
+    whole = read(save(values)).rgb
+    assert (np.median(whole), np.median(whole[50:60, 50:80])) == pytest.approx((64, 183), abs=1)
+    assert error(read(save(values[:100, :100], "tile.tif")).rgb, whole[:100, :100]) < 1
+    assert error(read(save(values[100:], "empty.tif")).rgb, whole[100:]) < 1
+
+
+def test_a_thermal_sensor_s_counts_show_the_animal_and_their_collar_is_no_ground(save, celsius):
+    rgb, valid = read(save(np.pad((celsius * 25 + 7000).astype("uint16"), 100)))
+    assert np.median(rgb[150:160, 150:180]) - np.median(rgb[valid]) > 100
+    assert valid.sum() == celsius.size
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("uint16", 4095), ("float32", 1), ("float32", 255)])
+def test_one_band_of_light_is_not_taken_for_temperatures(save, scene, dtype, white):
+    assert error(read(save((scene[..., 0] * (white / 255)).astype(dtype))).rgb, scene[..., [0, 0, 0]]) < 0.1
