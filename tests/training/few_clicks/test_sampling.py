@@ -9,7 +9,9 @@ from lizardseg.errors import ConfigError, LabelError
 from lizardseg.training.counter.few_clicks.clicks import read_clicks
 from lizardseg.training.counter.few_clicks.cutouts import cut_out
 from lizardseg.training.counter.few_clicks.finds import SAME_ANIMAL, non_max_suppressed, on_searched_ground
-from lizardseg.training.counter.few_clicks.tiles import sample_tiles
+from lizardseg.training.counter.few_clicks.probe import Scan
+from lizardseg.training.counter.few_clicks.thinning import thinned
+from lizardseg.training.counter.few_clicks.tiles import TileSample, sample_tiles
 from lizardseg.training.counter.options import LabelOptions, PasteOptions
 from tests.training.few_clicks.colonies import LENGTHS, write_points
 
@@ -106,3 +108,17 @@ def test_suppression_keeps_finds_apart_and_drops_only_those_beside_a_surer_one(s
 
     assert not any(same(a, b) for i, a in enumerate(kept) for b in kept[:i])
     assert all(any(same(one, other) and other[2] >= one[2] for other in kept) for one in found)
+
+
+def test_thinning_keeps_each_mark_and_find_on_its_own_tile():
+    rng, tiles = np.random.default_rng(0), tuple(f"tile {number}" for number in range(200))
+    # A site's x is the number that its tile began with.
+    numbers = rng.integers(200, size=3000)
+    finds = np.column_stack([numbers, numbers, np.zeros((3000, 3))])
+    marks = np.array([[7, 7, 0], [199, 199, 0]])
+    sample = TileSample(tiles, marks, np.zeros(2, int), np.zeros(2, bool), ("seal",), 30)
+    fewer, scan, animals = thinned(sample, Scan(finds, numbers, finds[:0], np.zeros(2)), 1200, rng)
+    assert (len(fewer.marks), len(fewer.tiles), animals) == (2, pytest.approx(100, abs=20), pytest.approx(600, abs=120))
+    assert all(fewer.tiles[int(tile)] == f"tile {int(x)}" for tile, x in [*fewer.marks[:, :2], *scan.finds[:, :2]])
+    assert scan.labels.tolist() == scan.finds[:, 1].tolist()
+    assert thinned(sample, Scan(finds, numbers, finds[:0], np.zeros(2)), 500, rng)[0].tiles == tiles

@@ -37,8 +37,8 @@ GROUND_LOGIT = -6.0  # of typical ground in a probe that serves as the second lo
 # The probe merges neighbours, so it errs low more than high.
 FEWEST, MOST = 0.9, 1.3
 FIRST_LOOK_DOUBTFUL = 1.5  # in multiples of the animals, the rank down to which the first look is not taught
-CALIBRATION_MEGAPIXELS, CALIBRATION_ANIMALS, LEAST_OCCUPIED = 8, 500, 8
-EXPORT_S, CALIBRATION_PROBINGS = 7, 2.5  # calibration takes these seconds, and so many times as long as the probe did
+CALIBRATION_MEGAPIXELS, CALIBRATION_ANIMALS, LEAST_OCCUPIED = 8, 300, 8
+EXPORT_S, CALIBRATION_PROBINGS = 7, 1  # calibration takes these seconds, and so many times as long as the probe did
 
 
 def fit(data: FewClicksData, config: Config, run: Run) -> Model:

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from lizardseg.training.corpus import gsd_by_height
 from lizardseg.training.counter.few_clicks.abundance import Abundance, estimate_abundance
 from lizardseg.training.counter.few_clicks.clicks import Clicks, read_clicks
 from lizardseg.training.counter.few_clicks.probe import Probe, Scan, probe_sample
+from lizardseg.training.counter.few_clicks.thinning import thinned
 from lizardseg.training.counter.few_clicks.tiles import TileSample, sample_tiles
 from lizardseg.training.counter.options import TrainOptions
 from lizardseg.training.counter.preparation import merged_config
@@ -78,7 +79,9 @@ def prepare_clicks(options: TrainOptions, downloading: Callable[[], AbstractCont
     began = time.monotonic()
     probe, found = probe_sample(sample, config, rng)
     probing_s, abundance = time.monotonic() - began, estimate_abundance(found, sample)
-    log.info("About %d more seem to be in a sample of the imagery.", abundance.animals)
+    sample, found, animals = thinned(sample, found, abundance.animals, rng)
+    abundance = replace(abundance, animals=animals)
+    log.info("About %d more seem to be in a sample of the imagery.", animals)
     by_height = bool(clicks.gsd_m) and gsd_by_height(clicks.marked, config, None)
     return FewClicksData(clicks, sample, config, encoder, by_height, probe, found, abundance, probing_s)
 

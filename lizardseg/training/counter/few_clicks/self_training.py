@@ -80,13 +80,11 @@ class Labeller:
 
 
 def network_finds(graph: Path, sample: TileSample) -> np.ndarray:
-    """A second look's finds on the unknown ground of all the tiles, each seen upright and upside down."""
+    """A second look's finds on the unknown ground of all the tiles."""
     network = openvino_network(graph, fastest_float(), "centres")
 
     def search(tile: Tile) -> np.ndarray:
-        picture = padded(tile.pixels.rgb)
-        upright, turned = (network(view[None])["centres"][0] for view in (picture, picture[::-1, ::-1]))
-        centres = (upright + turned[::-1, ::-1]) / 2
+        (centres,) = network(padded(tile.pixels.rgb)[None])["centres"]
         found = peaks(np.ascontiguousarray(centres[..., 0]), FINDS_FLOOR, CENTRES_STRIDE)
         log_sides = cells_under(centres, found[:, :2] / CENTRES_STRIDE)[:, 1:3]
         lengths = (SIZE_UNIT_PX * np.exp(log_sides.mean(1))).clip(
