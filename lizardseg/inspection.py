@@ -14,6 +14,7 @@ from lizardseg.files import PathLike, require_unused
 from lizardseg.imagery import Raster, find_images
 from lizardseg.imagery.discovery import is_image, skipped_imagery
 from lizardseg.imagery.formats import UNREADABLE, identify
+from lizardseg.imagery.repeats import without_repeats
 from lizardseg.labels import LabelledImage, Labels, NoLabelsError, UnknownFormatError, read_labels
 from lizardseg.labels.bodies import check_size, extents
 from lizardseg.labels.parsing.entries import NoMosaicError
@@ -85,7 +86,7 @@ def inspect(
     problems: list[str] = []
     labels = _labels(Path(path), images, bands, problems)
     labelled = {image.path: image for image in labels.images} if labels else {}
-    files = _pictures(list(labelled) or find_images([path]), labelled, bands, gsd_mm, problems)
+    files = _pictures(list(labelled) or _survey_images(path, bands, problems), labelled, bands, gsd_mm, problems)
     counts = _counts(labels) if labels else {}
     problems += _doubts(counts) if labels else []
     known = [file.gsd_mm for file in files if file.gsd_mm]
@@ -128,6 +129,13 @@ def _labels(path: Path, images: PathLike | None, bands: Sequence[int] | None, pr
         return None
     problems += labels.notes
     return labels
+
+
+def _survey_images(path: PathLike, bands: Sequence[int] | None, problems: list[str]) -> list[Path]:
+    """What `count` would search."""
+    sifted = without_repeats(find_images([path]), bands)
+    problems += [sifted.message] if sifted.left_out else []
+    return sifted.paths
 
 
 def _pictures(
