@@ -17,7 +17,11 @@ class ConfigError(LizardsegError):
     """An option or a config value is not valid."""
 
 
-class RevisitError(ConfigError):
+class OverlapError(ConfigError):
+    """Inputs overlap in a way that would count animals twice, so there is no total."""
+
+
+class RevisitError(OverlapError):
     """Inputs show the same ground at different times, so they are not one survey."""
 
 

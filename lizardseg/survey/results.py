@@ -55,6 +55,7 @@ class Input:
     `searched`: the ground that it accounts for, in its own pixels: readable, not nodata, inside the boundary and, where
     inputs overlap, not given to another. So the inputs' shapes cover the survey once, and their areas add up.
     `placement`: how it was put on the ground: by its own georeferencing, as a raw frame, or not at all.
+    A `matched` photo has its place among the others, but none on Earth.
     `preview`, `probability`: a small picture of all of it and any probability map, relative to the results folder.
     `file_bytes`, `file_sample`: the file's size and a digest of it when it was counted, if they were recorded.
     `taken`: when a frame was taken, by its camera's clock, in ISO 8601.
@@ -68,7 +69,7 @@ class Input:
     area_ha: float | None
     gsd_m: float | None
     resampled: bool
-    placement: Literal["georeferenced", "frame", "none"]
+    placement: Literal["georeferenced", "frame", "matched", "none"]
     georef: Georef | None
     preview: str | None = None
     error: str | None = None

@@ -29,6 +29,8 @@ Code = Literal[
     "ground-revisited",
     "frames-same-position",
     "frames-unmatched",
+    "placed-by-matching",
+    "ground-repeated",
     ReportCode,
 ]
 

@@ -13,7 +13,7 @@ from lizardseg.predict.blocks import join_blocks
 from lizardseg.predict.detection import Detection
 from lizardseg.survey.count.blocks import SearchedBlock, SearchSettings, Task
 from lizardseg.survey.count.journal import Journal
-from lizardseg.survey.count.planning import InputPlan
+from lizardseg.survey.count.planning import NO_POSITION_FOR_AREA, InputPlan
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.overlap.frames import reconcile
 from lizardseg.survey.report.gallery import crop_key
@@ -64,8 +64,9 @@ def assemble(
             survey.outlines[crop_key(candidate)] = one.outline
             if (one.x, one.y) in crops:
                 survey.crops[crop_key(candidate)] = crops[one.x, one.y]
+    floor = search.model.decoding.near_miss * search.model.threshold
     survey.inputs, survey.candidates, survey.warnings = reconcile(
-        survey.inputs, survey.candidates, features, search.bands
+        survey.inputs, survey.candidates, features, search.bands, floor
     )
     # Views are joined at the model's own threshold, so that what is one animal does not depend on the one asked for.
     if search.threshold != search.model.threshold:
@@ -116,6 +117,8 @@ def _candidates(plan: InputPlan, found: list[Detection], search: SearchSettings)
 def _cut(survey: AssembledSurvey, area: "Boundary") -> tuple[list[Input], list[Candidate]]:
     inputs, candidates, by_image = [], [], grouped(survey.candidates, "image")
     for item in survey.inputs:
+        if not (item.georef or item.error):
+            item = replace(item, error=f"{item.path}: {NO_POSITION_FOR_AREA}")
         inside = area.in_pixels(item.georef, item.width_px, item.height_px) if item.georef else shapely.Polygon()
         shapely.prepare(inside)
         inputs.append(_with_ground(item, polygons(item.searched & inside)))

@@ -15,6 +15,7 @@ from lizardseg.files import PathLike
 from lizardseg.imagery import find_images
 from lizardseg.imagery.discovery import skipped_elevation_models, skipped_imagery
 from lizardseg.imagery.identity import image_version
+from lizardseg.imagery.repeats import without_repeats
 from lizardseg.models.folder import Model, load_model
 from lizardseg.names import printable, some_of
 from lizardseg.predict.blocks import check_search
@@ -32,7 +33,7 @@ from lizardseg.survey.overlap.frames import check_flights
 from lizardseg.survey.report.habitats import chosen_habitats
 from lizardseg.survey.report.reporting import write_report
 from lizardseg.survey.results import Effort, Input, Results, file_stems, save_results
-from lizardseg.survey.warnings import gravest_first, input_warnings, log_warnings, skipped_warnings
+from lizardseg.survey.warnings import SurveyWarning, gravest_first, input_warnings, log_warnings, skipped_warnings
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,8 @@ def count(
     colours = tuple(bands) if bands else None
     search = SearchSettings(model, model.fingerprint(), threshold, exhaustive, colours, probability, keep_collar)
     given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    paths = find_images(given)
+    sifted = without_repeats(find_images(given), colours)
+    paths = sifted.paths
     check_folder(out, paths, replace)
     boundary = None if area is None else read_boundary(area)
     habitat_shapes = chosen_habitats(habitats, habitat_field)
@@ -83,6 +85,7 @@ def count(
     _require_work(plans, area)
     check_flights([plan.item for plan in plans])
     skipped = skipped_warnings([printable(path.name) for path in skipped_imagery(given)])
+    skipped += [SurveyWarning("ground-repeated", sifted.message)] if sifted.left_out else []
     if elevation := [printable(path.name) for path in skipped_elevation_models(given) if path not in paths]:
         log.info("Left out as an elevation model: %s. To count such a file, name it as an input", some_of(elevation))
     description = {"name": model.folder.name, **model.describe()}
@@ -102,7 +105,7 @@ def count(
             found = tuple(survey.candidates)
             results = Results(stage, items, found, model.classes, threshold, description, settings, warnings)
             if boundary and not results.area_ha:
-                _require_work([changed(plan, tasks=()) for plan in plans], area)
+                _require_work([InputPlan(item) for item in items], area)
             write_geopackage(stage / "detections.gpkg", results, survey.outlines)
             save_results(results)
             results = write_report(results, habitat_shapes, overlays, survey.crops)

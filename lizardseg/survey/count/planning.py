@@ -17,12 +17,13 @@ from lizardseg.names import absolute, distinct_names
 from lizardseg.predict.blocks import Block, plan_blocks
 from lizardseg.predict.suitability import require_suitable, side_m
 from lizardseg.survey.count.blocks import SearchSettings, Task
-from lizardseg.survey.overlap.frames import first_placement
+from lizardseg.survey.overlap.frames import first_placement, may_be_frame
 from lizardseg.survey.results import Input
 
 if TYPE_CHECKING:
     from lizardseg.survey.boundary import Boundary
 
+NO_POSITION_FOR_AREA = "has no position on the ground, so --area cannot be applied to it"
 _PREVIEW_PX = 1400  # the long side of a lone input's preview; more inputs share that many pixels
 _LEAST_PREVIEW_PX = 32
 _CROPS = 72  # shared among an input's blocks, and among the inputs
@@ -57,23 +58,26 @@ class Planner:
         for path, name in zip(map(absolute, self.paths), distinct_names(self.paths), strict=True):
             item = Input(name, str(path), 0, 0, shapely.Polygon(), None, None, False, "none", None)
             try:
-                plans.append(self._plan_input(item, corrections.get(name, 1.0)))
+                plans.append(self._plan_input(item, corrections.get(name)))
             except (LizardsegError, OSError) as error:
                 plans.append(InputPlan(replace(item, error=str(error))))
         return plans
 
-    def _plan_input(self, item: Input, correction: float) -> InputPlan:
+    def _plan_input(self, item: Input, correction: float | None) -> InputPlan:
         path, model = Path(item.path), self.search.model
         version = image_version(path)
         with self.search.open(path) as raster:
             size = (raster.width, raster.height)
             pixel_size_m = (self.gsd_m, self.gsd_m) if self.gsd_m else raster.pixel_size_m
+            if correction and not pixel_size_m and model.gsd_m:  # which is what the first search assumed
+                pixel_size_m = (model.gsd_m, model.gsd_m)
+            correction = correction or 1.0
             pixel_size_m = pixel_size_m and (pixel_size_m[0] * correction, pixel_size_m[1] * correction)
             if not self.any_scale:
                 require_suitable(model, path, pixel_size_m)
             blocks = plan_blocks(raster, model, pixel_size_m)
             placement, georef = _place(raster, self.gsd_m)
-        taken = time_taken(path) if placement == "frame" else None
+        taken = time_taken(path) if placement != "georeferenced" else None
         item = replace(
             item,
             width_px=size[0],
@@ -86,19 +90,22 @@ class Planner:
             file_sample=file_sample(path),
             taken=taken.isoformat() if taken else None,
         )
-        if self.area and not georef:
-            raise ImageError(f"{path}: has no position on the ground, so --area cannot be applied to it")
+        if self.area and not georef and not self._may_be_matched(item):
+            raise ImageError(f"{path}: {NO_POSITION_FOR_AREA}")
         # A frame may yet move or turn, so it is cut afterwards.
         if self.area and georef and placement == "georeferenced":
             inside = self.area.in_pixels(georef, *size)
             blocks = [block for block in blocks if (inside & shapely.box(*block.in_source(*size))).area]
         return InputPlan(item, self._tasks(item, version, blocks), pixel_size_m)
 
+    def _may_be_matched(self, item: Input) -> bool:
+        return len(self.paths) > 1 and may_be_frame(item)
+
     def _tasks(self, item: Input, version: str, blocks: list[Block]) -> tuple[Task, ...]:
         preview_px = max(_PREVIEW_PX / math.sqrt(len(self.paths)), _LEAST_PREVIEW_PX)
         preview_scale = min(preview_px / max(item.width_px, item.height_px), 1)
         crops = max(math.ceil(_CROPS / len(self.paths) / max(len(blocks), 1)), 2)
-        features = item.placement == "frame"
+        features = item.placement == "frame" or self._may_be_matched(item)
         tasks = []
         for block in blocks:
             key = hashlib.sha256(ascii((self.search, version, block, features)).encode()).hexdigest()[:32]

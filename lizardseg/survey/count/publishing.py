@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from lizardseg.errors import LizardsegError, OutputError, ResultsError, RevisitError, WriteError
+from lizardseg.errors import LizardsegError, OutputError, OverlapError, ResultsError, WriteError
 from lizardseg.files import locked, require_local
 from lizardseg.labels.decisions import FILE_NAME as DECISIONS
 from lizardseg.survey.count.journal import Journal, open_journal
@@ -67,7 +67,7 @@ def workspace(folder: Path) -> Iterator[Journal]:
                 try:
                     yield journal
                 except LizardsegError as error:
-                    empty = new and (isinstance(error, RevisitError) or not journal.done())
+                    empty = new and (isinstance(error, OverlapError) or not journal.done())
                     raise
     except OSError as error:
         raise WriteError(f"{folder}: cannot be written ({error}); once it can, the same command resumes") from None

@@ -17,7 +17,7 @@ _STEP = 1.04
 
 
 def scale_corrections(planned: Sequence[Input], fitted: Sequence[Input], model: Model) -> dict[str, float]:
-    """For each frame whose recorded height proved wrong, its true pixel size over the one that was assumed."""
+    """For each frame whose recorded height was wrong or missing, its true pixel size over the one assumed."""
     if not model.gsd_m:
         return {}
     log_errors = {
@@ -30,11 +30,11 @@ def scale_corrections(planned: Sequence[Input], fitted: Sequence[Input], model: 
         # survey would part them, so only what varies within the flight is corrected.
         shared = statistics.median(log_errors.values())
         log_errors = {image: error - shared for image, error in log_errors.items()}
-    return {
-        image: _STEP ** round(error / math.log(_STEP))
-        for image, error in log_errors.items()
-        if abs(error) > math.log(_TOLERATED_ERROR)
-    }
+    log_errors = {image: error for image, error in log_errors.items() if abs(error) > math.log(_TOLERATED_ERROR)}
+    for before, after in zip(planned, fitted, strict=True):
+        if before.gsd_m is None and after.placement == "frame":  # It was searched as if at the model's resolution.
+            log_errors[before.image] = math.log(_pixel_size_m(after) / model.gsd_m)
+    return {image: _STEP ** round(error / math.log(_STEP)) for image, error in log_errors.items()}
 
 
 def _pixel_size_m(frame: Input) -> float:

@@ -6,11 +6,11 @@ across the baseline far more than along it. Places are complex numbers: east + i
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import linalg
 from scipy.spatial import KDTree
 
 from lizardseg.survey.overlap.alignment import LENS_UNKNOWNS, POSE_UNKNOWNS, Alignment
-from lizardseg.survey.overlap.matching import Features, Link, frame_pairs, stack_ties
+from lizardseg.survey.overlap.matching import Features, Link, chain, stack_ties
 
 # Standard errors of the tags, and of a lens that is taken to be straight.
 _GPS_ERROR_M, _SCALE_ERROR, _YAW_ERROR_RAD, _TILT_ERROR, _LENS_ERROR = 1.5, 0.1, 0.1, 0.04, 0.1
@@ -33,7 +33,8 @@ def align(
 ) -> tuple[Alignment, list[Link]]:
     """Fit all frames, and return the links that held. `cameras` numbers each frame's camera, from zero."""
     gps = np.array([frame.centre for frame in frames])
-    blocks, twists = _first_twists(gps, links)
+    has_gps = np.array([frame.has_gps for frame in frames])
+    blocks, twists = _first_twists(gps, has_gps, links)
     alignment = Alignment(
         poses=np.column_stack([gps, twists, np.zeros_like(gps)]),
         lenses=np.zeros(cameras.max() + 1, complex),
@@ -42,7 +43,7 @@ def align(
         blocks=blocks,
     )
     if links:
-        _adjust(alignment, gps, links)
+        _adjust(alignment, gps, has_gps, links)
         plausible = (abs(alignment.twists.real) < np.log(_WILDEST_SCALE)) & (abs(alignment.tilts) < _WILDEST_TILT)
         sound = [link for link in links if plausible[link.first] and plausible[link.second]]
         if len(sound) < len(links):
@@ -61,14 +62,15 @@ def _twist_lone_frames(alignment: Alignment, headings_rad: np.ndarray) -> None:
         alignment.twists[lone[same_strip]] = alignment.twists[other[same_strip]]
 
 
-def _first_twists(gps: np.ndarray, links: list[Link]) -> tuple[np.ndarray, np.ndarray]:
+def _first_twists(gps: np.ndarray, has_gps: np.ndarray, links: list[Link]) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's block and twist: chained along the best links, then turned as a block to agree with the GPS."""
-    blocks, turns = _chained_turns(len(gps), links)
+    roots, _, turns = chain(len(gps), links)
+    blocks = np.unique(roots, return_inverse=True)[1]
     sizes = np.bincount(blocks)
     # Baselines vote by their length squared, so the recorded yaws decide only where the drone hardly moved.
     votes = np.zeros(len(sizes), complex)
     np.add.at(votes, blocks, (turns / abs(turns)).conj())
-    for link in links:
+    for link in (link for link in links if has_gps[link.first] and has_gps[link.second]):
         by_gps, by_ties = gps[link.second] - gps[link.first], turns[link.first] * link.shift
         votes[blocks[link.first]] += by_gps * np.conj(by_ties)
     twists = np.log(turns)
@@ -76,27 +78,10 @@ def _first_twists(gps: np.ndarray, links: list[Link]) -> tuple[np.ndarray, np.nd
     return blocks, twists + (1j * np.angle(votes) - mean_log_scales)[blocks]
 
 
-def _chained_turns(frame_count: int, links: list[Link]) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's block, and its turn from that block's first frame along the links with the most ties."""
-    costs = [1 / len(link.ties) for link in links]
-    graph = sparse.csr_array((costs, frame_pairs(links).T), shape=(frame_count, frame_count))
-    tree = csgraph.minimum_spanning_tree(graph)
-    _, blocks = csgraph.connected_components(tree, directed=False)
-    link_turns = {(link.first, link.second): link.turn for link in links}
-    link_turns |= {(link.second, link.first): 1 / link.turn for link in links}
-    turns = np.ones(frame_count, complex)
-    _, roots, sizes = np.unique(blocks, return_index=True, return_counts=True)
-    for root in roots[sizes > 1]:
-        order, parents = csgraph.breadth_first_order(tree, root, directed=False)
-        for frame in order[1:]:
-            turns[frame] = turns[parents[frame]] * link_turns[parents[frame], frame]
-    return blocks, turns
-
-
-def _adjust(alignment: Alignment, gps: np.ndarray, links: list[Link]) -> None:
+def _adjust(alignment: Alignment, gps: np.ndarray, has_gps: np.ndarray, links: list[Link]) -> None:
     """Gauss-Newton steps with Cauchy weights, in place. The unknowns are every frame's, then every lens's."""
     frames, offsets = stack_ties(links, _TIES_PER_LINK)
-    tag_errors = _tag_errors(alignment, gps)
+    tag_errors = _tag_errors(alignment, gps, has_gps)
     for number, cauchy_scale in enumerate(_TIE_CAUCHY_SCALES):
         weights, residuals = _priors(alignment, gps, tag_errors, len(links))
         normal_matrix, gradient = sparse.diags_array(weights), weights * residuals
@@ -115,11 +100,11 @@ def _adjust(alignment: Alignment, gps: np.ndarray, links: list[Link]) -> None:
         alignment.lenses[:] -= lens_step
 
 
-def _tag_errors(alignment: Alignment, gps: np.ndarray) -> np.ndarray:
+def _tag_errors(alignment: Alignment, gps: np.ndarray, has_gps: np.ndarray) -> np.ndarray:
     """The standard error of each frame's unknowns, as its tags give them."""
     # Frames with one and the same position say nothing about the distances between them.
     _, spot, sharers = np.unique(gps.round(2), return_inverse=True, return_counts=True)
-    position_m = _GPS_ERROR_M * np.where(sharers[spot] > 1, _STALE_GPS_FACTOR, 1)
+    position_m = _GPS_ERROR_M * np.where((sharers[spot] > 1) | ~has_gps, _STALE_GPS_FACTOR, 1)
     # The height of the take-off point and the compass's bias are one error for a whole block, not one for each frame.
     shared = np.sqrt(alignment.block_sizes)
     tilt = np.full(len(gps), _TILT_ERROR)

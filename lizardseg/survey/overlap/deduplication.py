@@ -22,8 +22,8 @@ class Views(NamedTuple):
 
     Two views can be one animal within `reach_m` of each other, plus `parallax` times the baseline along that baseline.
     If their `blocks` differ, nothing ties their pictures together and `drift_m` is added; mosaics have block -1.
-    `kinds`: (N, K) traits that
-    views of one animal tend to share.
+    `untied_m`: that drift, for a picture that is not in its site's largest block.
+    `kinds`: (N, K) traits that views of one animal tend to share.
     """
 
     places: np.ndarray
@@ -32,12 +32,17 @@ class Views(NamedTuple):
     parallax: np.ndarray
     blocks: np.ndarray
     drift_m: np.ndarray
+    untied_m: np.ndarray
     kinds: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: "list[Views]") -> "Views":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def group_views(by_picture: list[Views], footprints: np.ndarray) -> list[list[int]]:
     """The rows of each animal's views, counting through all pictures. No group has two from one picture."""
-    views = Views(*map(np.concatenate, zip(*by_picture, strict=True)))
+    views = Views.joined(by_picture)
     pictures = np.repeat(np.arange(len(by_picture)), [len(each.places) for each in by_picture])
     groups = [{picture: row} for row, picture in enumerate(pictures.tolist())]
     for share in _ROUNDS:

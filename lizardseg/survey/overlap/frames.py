@@ -3,30 +3,35 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import cv2
 import numpy as np
 import pyproj
 import shapely
 
-from lizardseg.imagery.camera import MAX_TILT_DEG, Pose, tilt_deg
+from lizardseg.imagery.camera import Pose, has_sensor_shape, is_oblique, read_exposure, tilt_deg
 from lizardseg.imagery.georef import LONLAT, Georef
 from lizardseg.names import some_of
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Candidate, Input
 from lizardseg.survey.warnings import Code, SurveyWarning
 
+if TYPE_CHECKING:
+    from lizardseg.survey.overlap.locating import Block
+
 FEATURE_SIDE_PX = 800
 FEATURES = 1000
 _CELL_PX = 16
+_SMALLEST_PHOTO_PX = 600  # along its long side
 _LONGEST_PAUSE = timedelta(hours=3)  # within one flight, for fresh batteries or a passing shower
 _DOUBTS: dict[Code, str] = {
     "ground-revisited": "share a margin with pictures from another time; each part of it is counted in only one",
     "frames-unmatched": "match no neighbour and are placed by their tags, to within metres",
     "frames-same-position": "record another frame's position but show other ground, and are counted one by one",
+    "placed-by-matching": "are placed only among one another, by matching, so their animals have no coordinates",
 }
 
 
@@ -34,6 +39,30 @@ class Reconciled(NamedTuple):
     inputs: list[Input]
     candidates: list[Candidate]
     warnings: list[SurveyWarning]
+
+
+@dataclass
+class Evidence:
+    """What is known of a survey's pictures, by image: their candidates, and what `describe` gave.
+
+    `floor`: the score below which the search keeps nothing. `matched`: pairs that are known to overlap.
+    `without_gps`: frames whose first placement rests on matching.
+    """
+
+    found: dict[str, list[Candidate]]
+    features: dict[str, dict[str, np.ndarray]]
+    bands: Sequence[int] | None
+    floor: float
+    matched: list[tuple[str, str]] = field(default_factory=list)
+    without_gps: set[str] = field(default_factory=set)
+
+
+def may_be_frame(item: Input) -> bool:
+    """Whether an input is worth matching: it has a camera's tags, or at least a photo's shape, as a tile has not."""
+    if item.placement != "none":
+        return item.placement == "frame"
+    size = (item.width_px, item.height_px)
+    return (max(size) >= _SMALLEST_PHOTO_PX and has_sensor_shape(*size)) or read_exposure(item.path) is not None
 
 
 def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | None = None) -> Georef | None:
@@ -45,7 +74,7 @@ def first_placement(pose: Pose | None, width: int, height: int, gsd_m: float | N
         return None
     tilt = tilt_deg(pose.pitch_deg)
     focal_px = pose.focal_px or max(width, height)
-    if abs(tilt) > MAX_TILT_DEG:
+    if is_oblique(pose.pitch_deg):
         return None
     # A ray's axes are the picture's right, its top, and the line of sight; after the turns, east, north and down.
     to_ray = np.array([[1, 0, -width / 2], [0, -1, height / 2], [0, 0, focal_px]])
@@ -112,30 +141,59 @@ def reconcile(
     candidates: list[Candidate],
     features: dict[str, dict[str, np.ndarray]],
     bands: Sequence[int] | None = None,
+    floor: float = 0.0,
 ) -> Reconciled:
     """Refine the frames' placements, give each piece of ground to one input, and keep one view of each animal.
 
-    `features`: what `describe` gave, by `Input.image`. Both lists are in the order of `inputs`. Inputs with no place
-    on the ground, and those with no other nearby, pass through with their candidates.
-    Raises RevisitError if they show the same ground at different times.
+    `features` and `floor` are as in `Evidence`. Both lists are in the order of `inputs`. Inputs that have no place and
+    match nothing, and those with no other nearby, pass through with their candidates. Raises OverlapError if they
+    show the same ground at different times, or may overlap and cannot be placed.
     """
-    sites = _sites([item for item in inputs if item.placement != "none" and item.searched.area > 0])
-    if not sites:
+    evidence = Evidence(grouped(candidates, "image"), features, bands, floor)
+    by_name, found = {item.image: item for item in inputs}, evidence.found
+    adrift = _place_by_matching(by_name, evidence)
+    sites = _sites([item for item in by_name.values() if item.georef and item.searched.area > 0])
+    if not (sites or adrift):
         return Reconciled(inputs, candidates, [])
     from lizardseg.survey.overlap.placement import reconcile_site  # SciPy is slow to import.
 
-    found = grouped(candidates, "image")
-    by_name = {item.image: item for item in inputs}
     doubts: list[tuple[str, Code]] = []
-    for site in sites:
-        items, animals, site_doubts = reconcile_site(site, found, features, bands)
+    for site in [*sites, *(block.frames for block in adrift)]:
+        items, animals, site_doubts = reconcile_site(site, evidence)
         doubts += site_doubts
         for item in items:
             by_name[item.image], found[item.image] = item, []
         for one in animals:
             found[one.image].append(one)
+    for block in adrift:
+        for image in (frame.image for frame in block.frames):
+            by_name[image], found[image] = _off_the_map(by_name[image], found[image], block.has_scale)
+            doubts.append((image, "placed-by-matching"))
     kept = [one for item in inputs for one in found[item.image]]
     return Reconciled(list(by_name.values()), kept, _warnings(doubts, len(inputs)))
+
+
+def _place_by_matching(by_name: dict[str, Input], evidence: Evidence) -> "list[Block]":
+    """Update both arguments for the photos that matching places. Returns those that it cannot put on Earth."""
+    photos = [item for item in by_name.values() if item.image in evidence.features and item.searched.area > 0]
+    if len(photos) < 2 or all(item.georef for item in photos):
+        return []
+    from lizardseg.survey.overlap.locating import locate
+
+    located = locate(photos, evidence.found, evidence.features)
+    evidence.matched, evidence.without_gps = located.pairs, located.unsure
+    by_name.update((frame.image, frame) for frame in located.frames)
+    for frame in [*located.frames, *(frame for block in located.adrift for frame in block.frames)]:
+        gsd_m = cast(Georef, frame.georef).pixel_size_m(frame.width_px / 2, frame.height_px / 2)[0]
+        found = evidence.found[frame.image]
+        found[:] = [replace(one, length_m=one.length_px and one.length_px * gsd_m) for one in found]
+    return located.adrift
+
+
+def _off_the_map(item: Input, found: list[Candidate], has_scale: bool) -> tuple[Input, list[Candidate]]:
+    """Without what only the made-up map of its block gave it."""
+    item = replace(item, placement="matched", georef=None, area_ha=item.area_ha if has_scale else None)
+    return item, [replace(one, lon=None, lat=None, length_m=one.length_m if has_scale else None) for one in found]
 
 
 def _warnings(doubts: list[tuple[str, Code]], inputs: int) -> list[SurveyWarning]:

@@ -1,8 +1,11 @@
 """Ground that was photographed on two occasions. The animals move in between, so adding both would count them twice."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -13,22 +16,25 @@ import shapely
 from lizardseg.errors import ImageError, RevisitError
 from lizardseg.imagery import Georef, Raster, Window
 from lizardseg.survey.overlap.frames import flight_numbers
+from lizardseg.survey.overlap.voting import Animal
 from lizardseg.survey.results import Candidate, Input
 
 # Neighbouring flights share a margin. More of a visit's ground than this makes it a repeat of another.
 _LARGEST_MARGIN = 0.4
 # Where neither times nor pixels can tell, visits differ if so many of the shared ground's animals are in only one.
 _FEWEST_UNSHARED, _UNSHARED_SHARE = 3, 2 / 3
+_SHORTEST_LANDING = timedelta(minutes=2)
 # Two mosaics are compared about a few animals, each averaged into a grid of cells.
 _COMPARED_ANIMALS, _PATCH_PX, _CELLS = 9, 64, 8
 _SAME_CELL_LEVELS = 12  # more than compression or resampling changes a cell
 
 
-class Animal(NamedTuple):
-    """Where it is on the site's map, and its views, the surest first."""
+class VisitKey(NamedTuple):
+    """A mosaic or a folder; the flight by the photos' times; and which part of that, by their animals."""
 
-    place: shapely.Point
-    views: list[Candidate]
+    home: str
+    flight: int | None
+    part: int
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class _Visit:
     """One mosaic, or one folder's frames from one flight. `share` is the part of its `ground` that it accounts for."""
 
     items: dict[str, Input]
-    flight: int | None
+    key: VisitKey
     ground: shapely.Geometry
     share: shapely.Geometry
 
@@ -48,8 +54,59 @@ class _Visit:
         return any(view.image in self.items for view in animal.views)
 
 
+def visit_keys(items: list[Input], animals: list[Animal]) -> dict[str, VisitKey]:
+    """The visit that each image belongs to."""
+    flights, members = flight_numbers(items), defaultdict(list)
+    for item in items:
+        home = str(Path(item.path).parent) if item.placement == "frame" else item.image
+        members[home, flights.get(item.image)].append(item)
+    keys = {}
+    for (home, flight), own in members.items():
+        own.sort(key=_shooting_order)
+        cut = _second_flight(own, animals)
+        keys |= {item.image: VisitKey(home, flight, int(index >= cut)) for index, item in enumerate(own)}
+    return keys
+
+
+def _shooting_order(item: Input) -> tuple[str, str, int]:
+    """Without times, `DJI_0001 (2)` follows `DJI_0500`: it came from another card."""
+    stem = Path(item.path).stem
+    number = max(re.findall(r"\d+", stem), key=len, default="0")
+    return item.taken or "", stem.replace(number, "", 1), int(number)
+
+
+def _second_flight(frames: list[Input], animals: list[Animal]) -> int:
+    """The index from which frames show other animals on the same ground than those before; their number if none does.
+
+    Only what two frames found and two others missed is evidence, which false detections and misses seldom are.
+    """
+    if len(frames) < 4:
+        return len(frames)
+    numbers = {item.image: index for index, item in enumerate(frames)}
+    # For each index, the animals that were found on both sides of it, and those found on one and absent on the other.
+    shared, unshared = np.zeros((2, len(frames)), int)
+    for animal in animals:
+        seen = sorted(numbers[view.image] for view in animal.views if view.counted and view.image in numbers)
+        if len(seen) < 2:
+            continue
+        shown = sorted(numbers[image] for image in animal.shown_in if image in numbers)
+        shared[seen[0] + 1 : seen[-1] + 1] += 1
+        if len(shown) > 1:
+            unshared[shown[1] + 1 : seen[0] + 1] += 1
+            unshared[seen[-1] + 1 : shown[-2] + 1] += 1
+    times = [item.taken and datetime.fromisoformat(item.taken) for item in frames]
+    may_have_landed = [False, *(not (a and b) or b - a > _SHORTEST_LANDING for a, b in pairwise(times))]
+    evidence = (unshared - shared) * _mostly_unshared(unshared, shared + unshared) * may_have_landed
+    return int(evidence.argmax()) if evidence.any() else len(frames)
+
+
+def _mostly_unshared(unshared: np.ndarray | int, of_all: np.ndarray | int) -> np.ndarray | bool:
+    return (unshared >= _FEWEST_UNSHARED) & (unshared > _UNSHARED_SHARE * of_all)
+
+
 def settle_revisits(
     items: list[Input],
+    keys: dict[str, VisitKey],
     footprints: np.ndarray,
     shares: list[shapely.Geometry],
     animals: list[Animal],
@@ -60,7 +117,7 @@ def settle_revisits(
     Returns the numbers of the animals to leave out, and the images that have such a margin.
     Raises RevisitError if a visit repeats more than a margin of the others' ground.
     """
-    visits = _visits(items, footprints, shares)
+    visits = _visits(items, keys, footprints, shares)
     if len(visits) < 2:
         return set(), []
     places = shapely.STRtree([animal.place for animal in animals])
@@ -74,29 +131,31 @@ def settle_revisits(
             left_out.update(n for n in there if not _seen_by_owner(animals[n], visits))
     for number, grounds in repeated.items():
         if shapely.union_all(list(grounds.values())).area > _LARGEST_MARGIN * visits[number].ground.area:
-            other = max(grounds, key=lambda other: grounds[other].area)
+            one, other = visits[number], visits[max(grounds, key=lambda other: grounds[other].area)]
+            remedy = "put each flight in a folder of its own, and " * (one.key.home == other.key.home)
             raise RevisitError(
-                f"{visits[number].first.path} and {visits[other].first.path}: show the same ground at different times, "
-                "which is not one survey; pass --each to count each file or folder by itself"
+                f"{one.first.path} and {other.first.path}: show the same ground at different times, "
+                f"which is not one survey; {remedy}pass --each to count each file or folder by itself"
             )
     return left_out, [image for number in repeated for image in visits[number].items]
 
 
-def _visits(items: list[Input], footprints: np.ndarray, shares: list[shapely.Geometry]) -> list[_Visit]:
-    flights, members = flight_numbers(items), defaultdict(list)
+def _visits(
+    items: list[Input], keys: dict[str, VisitKey], footprints: np.ndarray, shares: list[shapely.Geometry]
+) -> list[_Visit]:
+    members = defaultdict(list)
     for index, item in enumerate(items):
-        home = Path(item.path).parent if item.placement == "frame" else item.image
-        members[home, flights.get(item.image)].append(index)
+        members[keys[item.image]].append(index)
     if len(members) < 2:
         return []
     return [
         _Visit(
             items={items[index].image: items[index] for index in own},
-            flight=flight,
+            key=key,
             ground=shapely.union_all(footprints[own]),
             share=shapely.union_all([shares[index] for index in own]),
         )
-        for (_, flight), own in members.items()
+        for key, own in members.items()
     ]
 
 
@@ -113,12 +172,14 @@ def _seen_by_owner(animal: Animal, visits: list[_Visit]) -> bool:
 
 def _differ(a: _Visit, b: _Visit, animals: list[Animal], bands: Sequence[int] | None) -> bool:
     """Whether two visits were made at different times, by their clocks or by the `animals` on the ground they share."""
-    if a.flight is not None and b.flight is not None and a.flight != b.flight:
+    if None not in (a.key.flight, b.key.flight) and a.key.flight != b.key.flight:
+        return True
+    if (a.key.home, a.key.flight) == (b.key.home, b.key.flight):  # Their animals are what parted them.
         return True
     counted = [animal for animal in animals if animal.views[0].counted]
     unshared = [animal for animal in counted if a.saw(animal) != b.saw(animal)]
     if "frame" in (a.first.placement, b.first.placement):
-        return len(unshared) >= _FEWEST_UNSHARED and len(unshared) > _UNSHARED_SHARE * len(counted)
+        return bool(_mostly_unshared(len(unshared), len(counted)))
     surest = sorted((animal.views[0] for animal in unshared), key=lambda view: -view.score)[:_COMPARED_ANIMALS]
     views = [view for view in surest if view.image in a.items or view.image in b.items]
     return bool(views) and _pixels_differ(a.first, b.first, views, bands)

@@ -79,7 +79,7 @@ def write_report(results: Results, habitats: Habitats | None, overlays: bool, cr
     searched = [  # A frame that was searched may have given all its ground to its neighbours.
         row
         for row, item in zip(summary["inputs"], results.inputs, strict=True)
-        if not item.searched.is_empty or (item.placement == "frame" and not item.error)
+        if not item.searched.is_empty or (item.placement in ("frame", "matched") and not item.error)
     ]
     page = template().render(
         version=__version__,

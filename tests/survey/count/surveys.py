@@ -47,14 +47,14 @@ def contents(folder):
     return {name: path.read_bytes() for path in paths if (name := path.relative_to(folder).as_posix())[0] != "."}
 
 
-def flight(folder, shots, places_m, taken=None, recorded_height_m=None):
+def flight(folder, shots, places_m, taken=None, recorded_height_m=None, **other_tags):
     """Photos of discs that are 20 px across from a height of 30 m."""
     folder.mkdir(parents=True, exist_ok=True)
     lens = {0xA405: 24} | ({0x9003: taken} if taken else {})
     for number, shot in enumerate(shots):
         discs = shot.to_pixels(np.array(places_m, float))
         rgb = scene(0, 0, discs, onto=shot.render(_texture()), radius=10 * 30 / shot.height_m)
-        tags = {"RelativeAltitude": recorded_height_m or shot.height_m, "lens": lens}
+        tags = {"RelativeAltitude": recorded_height_m or shot.height_m, "lens": lens} | other_tags
         flights.save_photo(folder / f"{number}.jpg", rgb, *flights.lonlat(shot.east_m, shot.north_m), **tags)
     return folder
 

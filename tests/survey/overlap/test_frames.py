@@ -15,7 +15,7 @@ from lizardseg.survey.overlap.frames import describe, first_placement, reconcile
 from lizardseg.survey.overlap.matching import neighbours
 from lizardseg.survey.overlap.shares import divide
 from lizardseg.survey.results import Candidate, Input
-from tests.flights import HEIGHT, LAT, LON, WIDTH, Shot, ground_texture, lonlat, save_photo
+from tests.flights import FOCAL_PX, HEIGHT, LAT, LON, WIDTH, Shot, ground_texture, lonlat, save_photo
 from tests.standin import COLOURS, RADIUS, make_model
 
 MAP = f"+proj=aeqd +lon_0={LON} +lat_0={LAT} +datum=WGS84"
@@ -125,12 +125,57 @@ def test_the_shares_cover_the_union_of_the_footprints_once(flight):
         assert WHOLE.buffer(0.01).contains(item.searched)
 
 
-def test_the_view_from_above_is_kept_with_the_surest_verdict(flight):
-    found, _ = sightings(STRIPS, [(19, 17)])
-    found = [replace(one, score=0.8 if one.image == "7.jpg" else 0.2, counted=one.image == "7.jpg") for one in found]
+def test_the_view_from_above_is_kept_with_the_median_score(flight):
+    found, _ = sightings(STRIPS, [(12, 12)])
+    scores = {"6.jpg": 0.9, "7.jpg": 0.6, "10.jpg": 0.2, "11.jpg": 0.7}
+    found = [replace(one, score=scores[one.image], counted=scores[one.image] > 0.5) for one in found]
     (kept,) = reconcile(flight[0], found, flight[1])[1]
-    assert (kept.image, kept.x_px, kept.score, kept.counted) == ("11.jpg", found[-1].x_px, 0.8, True)
-    assert pyproj.Geod(ellps="WGS84").inv(kept.lon, kept.lat, *lonlat(19, 17))[2] < 1
+    assert (kept.score, kept.counted) in [(0.6, True), (0.7, True)] and kept.image in ("10.jpg", "11.jpg")
+    assert pyproj.Geod(ellps="WGS84").inv(kept.lon, kept.lat, *lonlat(12, 12))[2] < 1
+
+
+def counted(flight, found):
+    return sum(one.counted for one in reconcile(flight[0], found, flight[1], floor=0.2).candidates)
+
+
+def test_false_detections_do_not_add_up_with_overlap_and_misses_are_made_good(flight):
+    rng = np.random.default_rng(0)
+    false = [candidate(item.image, *rng.uniform(0, (WIDTH, HEIGHT))) for item in flight[0] for _ in range(20)]
+    as_in_one_picture = 20 * true_area_ha(STRIPS) / true_area_ha(STRIPS[:1])
+    assert counted(flight, false) <= as_in_one_picture < len(false) / 2
+    found, truth = sightings(STRIPS, scatter(300))
+    assert counted(flight, [one for one in found if rng.random() < 0.8]) > 0.8 * truth
+
+
+def test_an_animal_that_walks_between_photos_is_counted_once(flight):
+    steps = [sightings(STRIPS, [(10 + 1.5 * number, 1)])[0] for number in range(4)]
+    images = ("5.jpg", "6.jpg", "9.jpg", "10.jpg")
+    found = [one for image, step in zip(images, steps, strict=True) for one in step if one.image == image]
+    assert (len(found), counted(flight, found)) == (4, 1)
+
+
+def without_position(item, gsd_m=30 / FOCAL_PX):
+    """Its path leads to no tags either."""
+    return replace(item, path="gone", placement="none", georef=None, area_ha=None, gsd_m=gsd_m)
+
+
+@pytest.mark.parametrize("lost", [[0], [4, 5, 6, 7], range(1, 12), range(12)])
+def test_photos_without_a_position_are_placed_by_matching_in_any_order(flight, lost):
+    inputs = [without_position(item) if index in lost else item for index, item in enumerate(flight[0])]
+    found, truth = sightings(STRIPS, scatter(100))
+    inputs, kept, warnings = reconcile([inputs[n * 5 % 12] for n in range(12)], found, flight[1])
+    assert sum(one.counted for one in kept) == len(kept) == truth
+    assert sum(item.area_ha for item in inputs) == pytest.approx(true_area_ha(STRIPS), rel=0.03)
+    adrift = len(lost) == 12
+    assert {one.lon is None for one in kept} == {adrift}
+    assert [warning.code for warning in warnings] == ["placed-by-matching"] * adrift
+
+
+def test_photos_with_neither_position_nor_scale_give_a_count_and_no_measurements(flight):
+    found, truth = sightings(STRIPS, scatter(30))
+    inputs, kept, _ = reconcile([without_position(item, None) for item in flight[0]], found, flight[1])
+    assert len(kept) == truth
+    assert {item.area_ha for item in inputs} == {one.length_m for one in kept} == {None}
 
 
 def test_two_animals_in_one_frame_are_never_merged_even_through_other_frames(flight):
