@@ -11,6 +11,7 @@ from lizardseg.errors import ConfigError
 THREADS_VARIABLE = "LIZARDSEG_THREADS"
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+CPU_INFO = Path("/proc/cpuinfo")
 _UNLIMITED_BYTES = 2**62  # cgroup v1 writes "no limit" as a number above this
 
 
@@ -36,6 +37,12 @@ def memory_limit() -> int | None:
             with suppress(OSError, ValueError):
                 limits.append(int((group / name).read_text()))
     return min((limit for limit in limits if limit < _UNLIMITED_BYTES), default=None)
+
+
+def cpu_flags() -> set[str]:
+    """The instruction sets of an x86 processor, as Linux names them. Empty on other systems."""
+    lines = CPU_INFO.read_text().splitlines() if CPU_INFO.exists() else []
+    return next((set(line.partition(":")[2].split()) for line in lines if line.startswith("flags")), set())
 
 
 def _checked(threads: str, source: str) -> int:

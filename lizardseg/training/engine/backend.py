@@ -11,11 +11,14 @@ import cv2
 
 from lizardseg.config import AnyConfig, load_config
 from lizardseg.errors import ConfigError, ModelError
-from lizardseg.machine import cores
-from lizardseg.predict.runtime import cpu_precisions
+from lizardseg.machine import cores, cpu_flags
 
 if TYPE_CHECKING:
     import keras
+
+# oneDNN trains in bfloat16 only with AVX-512. CPUs that have it through AVX2, such as Core Ultra, only infer with it.
+_BFLOAT16_FLAG = "avx512_bf16"
+_BFLOAT16_ISA_CAPS = ("", "ALL", "DEFAULT", "AVX512_CORE_BF16", "AVX512_CORE_FP16", "AVX512_CORE_AMX")
 
 
 @contextmanager
@@ -51,8 +54,9 @@ def load_keras(path: Path) -> "keras.Model":
 def _set_up(gpu_memory_mb: int | None) -> bool:
     """Returns whether bfloat16 training would pay here."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if cores() <= 2:  # running two operations side by side then beats splitting each, by a fifth
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    # On two cores, running two operations side by side beats splitting each, by a fifth.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(cores() if cores() > 2 else 1))
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(cores()))
     cv2.setNumThreads(0)  # samples are too small to share out, and its idle threads would spin on the trainer's cores
     with _muffled():
         import keras
@@ -73,4 +77,9 @@ def _set_up(gpu_memory_mb: int | None) -> bool:
     except (RuntimeError, ValueError):
         if gpu_memory_mb:
             raise ConfigError("gpu_memory_mb cannot change once the GPU is in use; start a new process") from None
-    return not gpus and "bf16" in cpu_precisions()
+    return not gpus and cpu_trains_in_bfloat16()
+
+
+def cpu_trains_in_bfloat16() -> bool:
+    cap = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
+    return _BFLOAT16_FLAG in cpu_flags() and cap.upper() in _BFLOAT16_ISA_CAPS
