@@ -18,7 +18,7 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from lizardseg.errors import ConfigError
 
@@ -136,13 +136,25 @@ class Comet:
             self._live.set()
 
 
+def _take_stdin() -> TextIO:
+    """The input under a descriptor of its own, with the null device left in its place.
+
+    On Windows a library that is being loaded, such as NumPy's, waits for ever if another thread is reading stdin.
+    """
+    taken = os.fdopen(os.dup(0))
+    with Path(os.devnull).open() as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return taken
+
+
 def _relay(mode: str, name: str, archives: str, assignment: dict[str, Any] | None) -> bool:
     """Returns whether everything was logged."""
     calls: queue.SimpleQueue[str] = queue.SimpleQueue()
     answers, sys.stdout = sys.stdout, sys.stderr
+    requests = _take_stdin()
 
     def read() -> None:
-        for line in sys.stdin:
+        for line in requests:
             calls.put(line)
         calls.put("")
         time.sleep(UPLOAD_S)  # the training may have been killed, and so be unable to end this process
