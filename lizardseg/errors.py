@@ -5,16 +5,20 @@ class LizardsegError(Exception):
     """The root of all errors that are the input's fault rather than a bug."""
 
     exit_status = 2  # refused, and nothing changed
+    code = "refused"  # what `--json` calls it; scripts rely on these
 
 
 class IncompleteError(LizardsegError):
     """A job was done only in part. What was done is kept."""
 
     exit_status = 1
+    code = "incomplete"
 
 
 class ConfigError(LizardsegError):
     """An option or a config value is not valid."""
+
+    code = "usage"
 
 
 class OverlapError(ConfigError):
@@ -24,31 +28,48 @@ class OverlapError(ConfigError):
 class RevisitError(OverlapError):
     """Inputs show the same ground at different times, so they are not one survey."""
 
+    code = "revisit"
+
 
 class ImageError(LizardsegError):
     """A picture or mosaic is missing, damaged or of a kind that cannot be used."""
+
+    code = "image"
+
+
+class RemoteError(ImageError):
+    """An object on a server is out of reach, is refused, or changed while it was being read."""
 
 
 class LabelError(LizardsegError):
     """Labels are missing, damaged or ambiguous."""
 
+    code = "labels"
+
 
 class ModelError(LizardsegError):
     """A model folder is missing, incomplete or does not suit the job."""
 
+    code = "model"
+
 
 class OutputError(LizardsegError):
     """An output cannot be written without harming something that is already there."""
+
+    code = "output"
 
 
 class WriteError(OutputError):
     """Writing failed in the middle of a job, which can be resumed."""
 
     exit_status = 1
+    code = "write"
 
 
 class ResultsError(LizardsegError):
     """A results folder is missing, incomplete or damaged."""
+
+    code = "results"
 
 
 class LaterFormatError(ResultsError):

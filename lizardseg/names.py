@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 
 from lizardseg.files import PathLike
+from lizardseg.remote import RemotePath
 
 _LONGEST_STEM = 60
 
 
 def absolute(path: PathLike) -> Path:
     """With no `..` in it. Unlike a resolved path, a link keeps its own name."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
+    return path if isinstance(path, RemotePath) else Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def printable(text: str) -> str:

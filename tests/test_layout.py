@@ -15,7 +15,7 @@ ROWS = [
     {"labels", "metrics"},
     {"imagery"},
     {"config", "names"},
-    {"files", "machine"},
+    {"files", "machine", "remote"},
     {"__init__"},
     {"errors"},
 ]

@@ -19,6 +19,7 @@ from lizardseg.imagery.photos import PLUGINS, Photo, tiff_orientation
 from lizardseg.imagery.scaling import Scaling, choose_scaling, to_bytes, white_level
 from lizardseg.imagery.tiffs import TiffChunks
 from lizardseg.imagery.windows import Patch, Window
+from lizardseg.remote import RemotePath
 
 _STEP_PX = 1 << 19  # thin strips are decoded this many pixels at a time
 _SAMPLE_CELLS = 16
@@ -52,6 +53,8 @@ class Dataset:
             self._lossy = "JPEG" in source.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
             self.chunk = self._chunk(source)
             is_tiff_photo = driver == "GTiff" and not source.crs
+        if is_tiff_photo and isinstance(path, RemotePath):
+            raise formats.not_a_cog(path)
         formats.require_small_chunk(path, self.chunk, source.count * np.dtype(source.dtypes[0]).itemsize)
         self.orientation = tiff_orientation(path) if is_tiff_photo else orientation
         self.step: tuple[int, int] | None = None if self._vrt else self.chunk
@@ -97,6 +100,11 @@ class Dataset:
                 self._open()
             raise
 
+    def expect(self, window: Window) -> None:
+        """Say what will be decoded next, so that a remote file's chunks are fetched together and ahead."""
+        if isinstance(self.path, RemotePath) and self._tiff:
+            self.path.cache.expect(self._tiff.spans(window))
+
     def decode(self, window: Window) -> Patch | None:
         """None where the file stores nothing."""
         stored = self._stored(window)
@@ -111,6 +119,7 @@ class Dataset:
         elif colour.dtype != np.uint8 or "NBITS" in self._band_structure:
             colour = self._scaling(self._measured(colour))
         alpha = _least(alpha, stored)
+        gdal.check_fetched(self.path)
         return Patch(colour, None if alpha is None or alpha.min() == 255 else alpha)
 
     def values(self) -> np.ndarray:

@@ -69,6 +69,10 @@ def damaged(path: Path, cause: object) -> ImageError:
     return ImageError(f"{path}: damaged or cut short ({' '.join(str(cause).split())}); copy or export it again")
 
 
+def not_a_cog(path: Path) -> ImageError:
+    return ImageError(f"{path}: only a GeoTIFF that holds its CRS is read from a server; download it, or {RETILE}")
+
+
 def require_small_chunk(path: Path, chunk: tuple[int, int], bytes_per_px: int = 4) -> None:
     if math.prod(chunk) > min(MAX_CHUNK_PX, MAX_CHUNK_BYTES // bytes_per_px):
         raise ImageError(

@@ -14,6 +14,8 @@ from rasterio._err import CPLE_BaseError
 
 from lizardseg.imagery import formats
 from lizardseg.imagery.photos import HARMLESS_JPEG, no_warnings
+from lizardseg.imagery.remote_source import RemoteSource
+from lizardseg.remote import RemotePath
 
 _CACHE_BYTES = 32 << 20
 _FARTHEST = 1e12  # map units; a transform with more than this, or with NaN, is damaged
@@ -54,6 +56,7 @@ def session(path: Path) -> Iterator[None]:
             yield
         check_warnings(path)
     except (rasterio.errors.RasterioError, rasterio.errors.CRSError, CPLE_BaseError, OSError, UnicodeError) as error:
+        check_fetched(path)
         raise formats.damaged(path, error.__cause__ or error) from None
     finally:
         _listening.heard = outer
@@ -61,13 +64,22 @@ def session(path: Path) -> Iterator[None]:
 
 def check_warnings(path: Path) -> None:
     """Raise ImageError if GDAL has made up pixels in this session, which it only warns of."""
+    check_fetched(path)
     while _listening.heard:
         message = _listening.heard.pop()
         if any(sign in message for sign in _SIGNS_OF_FILLER) and not HARMLESS_JPEG.search(message):
             raise formats.damaged(path, message)
 
 
+def check_fetched(path: Path) -> None:
+    """Raise RemoteError if any range of this open file has failed, which GDAL may have taken for an empty tile."""
+    if isinstance(path, RemotePath):
+        path.cache.check()
+
+
 def open_dataset(path: Path, driver: str) -> Any:
+    if isinstance(path, RemotePath):
+        return RemoteSource(path)
     with no_warnings():
         return rasterio.open(path.absolute(), driver=driver)
 

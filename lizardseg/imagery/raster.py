@@ -20,6 +20,7 @@ from lizardseg.imagery.chunks import ChunkCache
 from lizardseg.imagery.georef import Georef, on_earth
 from lizardseg.imagery.photos import PLUGINS, Photo, upright, upright_to_stored
 from lizardseg.imagery.windows import Patch, Pixels, Window
+from lizardseg.remote import RemotePath, as_path
 
 if TYPE_CHECKING:
     from lizardseg.imagery.datasets import Dataset
@@ -32,6 +33,8 @@ _MAX_SHRINK = 256  # in one go: an output pixel's sources must fit in a piece
 
 def open_source(path: Path, driver: str, bands: Sequence[int] | None = None) -> "Photo | Dataset":
     """The quickest reader that understands the file. Raises ImageError past a limit on size."""
+    if isinstance(path, RemotePath) and driver != "GTiff":
+        raise formats.not_a_cog(path)
     source: Photo | Dataset | None = Photo(path, driver, bands) if driver in PLUGINS else None
     if not isinstance(source, Photo) or source.is_16_bit or _has_outside_mask(path):
         from lizardseg.imagery import datasets  # GDAL takes longer to load than a photo to decode
@@ -74,7 +77,7 @@ class Raster:
     """
 
     def __init__(self, path: PathLike, bands: Sequence[int] | None = None, keep_collar: bool = False) -> None:
-        self.path, self._keep_collar = Path(path), keep_collar
+        self.path, self._keep_collar = as_path(path), keep_collar
         self._driver = formats.identify(self.path)
         self._source = source = open_source(self.path, self._driver, bands)
         self.orientation: int = source.orientation
@@ -168,6 +171,8 @@ class Raster:
         return nullcontext() if isinstance(self._source, Photo) else self._source.reading()
 
     def _full_size(self, window: Window) -> Patch:
+        if not isinstance(self._source, Photo):
+            self._source.expect(window)
         if self._step is None:
             return _joined(window, [(window, self._source.decode(window))])
         if self._step[0] >= self.width and self._step[1] >= self.height:

@@ -15,6 +15,8 @@ from lizardseg.imagery.formats import damaged
 from lizardseg.imagery.photos import HARMLESS_JPEG
 from lizardseg.imagery.windows import Window
 
+_COG_MARK_BYTES = 4
+
 
 class TiffChunks:
     """`source` is the same file open in rasterio, which is asked where each chunk lies."""
@@ -46,6 +48,15 @@ class TiffChunks:
         held = [cell for cell in cells if any(self._look_up("OFFSET", cell, plane) for plane in self._planes)]
         return None if len(held) == len(cells) else held
 
+    def spans(self, window: Window) -> list[range]:
+        """Where the window's chunks lie in the file, with the marks that a COG has on either side of each."""
+        return [
+            range(start - _COG_MARK_BYTES, start + self._stored_bytes(cell, plane) + _COG_MARK_BYTES)
+            for cell in window.cells(*self._size)
+            for plane in self._planes
+            if (start := self._look_up("OFFSET", cell, plane))
+        ]
+
     def decode(self, window: Window) -> np.ndarray | None:
         """(H, W, bands) for a tile or a run of strips. None leaves anything unusual to GDAL, after `verify`."""
         cells = list(window.cells(*self._size))
@@ -76,7 +87,10 @@ class TiffChunks:
     def _bytes(self, cell: Window, plane: int) -> bytes:
         self._file = self._file or self._path.open("rb")
         self._file.seek(min(self._look_up("OFFSET", cell, plane), 1 << 62))
-        return self._file.read(min(self._look_up("SIZE", cell, plane), 2 * self._room + 4096))
+        return self._file.read(self._stored_bytes(cell, plane))
+
+    def _stored_bytes(self, cell: Window, plane: int) -> int:
+        return min(self._look_up("SIZE", cell, plane), 2 * self._room + 4096)
 
     def _inflate(self, data: bytes, out: np.ndarray) -> int:
         """Returns the number of rows filled."""

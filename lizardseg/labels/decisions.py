@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple, TypeVar, cast, get_args
 from lizardseg.errors import ResultsError
 from lizardseg.files import PathLike
 from lizardseg.imagery.identity import file_sample
+from lizardseg.remote import as_path
 
 FILE_NAME = "review.sqlite"
 FORMAT_VERSION = 2
@@ -45,7 +46,7 @@ class Source(NamedTuple):
     sample: str = ""
 
     def is_at(self, path: PathLike) -> bool:
-        same_size = Path(path).is_file() and Path(path).stat().st_size == self.size
+        same_size = as_path(path).is_file() and as_path(path).stat().st_size == self.size
         return same_size and (not self.sample or self.sample == file_sample(path))
 
 

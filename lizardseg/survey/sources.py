@@ -7,18 +7,20 @@ from pathlib import Path, PureWindowsPath
 
 from lizardseg.errors import ImageError
 from lizardseg.files import PathLike
-from lizardseg.imagery import Raster, find_images
+from lizardseg.imagery import Raster
 from lizardseg.imagery.identity import file_sample
+from lizardseg.imagery.inputs import find_inputs, parse_inputs
 from lizardseg.labels.decisions import ReviewRecord, Source
 from lizardseg.labels.finder import shared_start
 from lizardseg.names import absolute
+from lizardseg.remote import as_path, is_address
 from lizardseg.survey.results import Input, Results
 
 AWAY = -1  # the size of a file that is not there
 
 
 def _size(path: str | Path) -> int:
-    return Path(path).stat().st_size if Path(path).is_file() else AWAY
+    return as_path(path).stat().st_size if as_path(path).is_file() else AWAY
 
 
 def _parts(path: str | Path) -> tuple[str, ...]:
@@ -32,8 +34,8 @@ def _changed(item: Input) -> ImageError:
 
 def source_of(item: Input) -> Source:
     """An input as a review stores it: the file that was counted, whatever has its place now."""
-    size = item.file_bytes or _size(item.path)
-    return Source(item.image, str(Path(item.path).absolute()), item.width_px, item.height_px, size, item.file_sample)
+    size = item.file_bytes or (AWAY if is_address(item.path) else _size(item.path))
+    return Source(item.image, str(as_path(item.path).absolute()), item.width_px, item.height_px, size, item.file_sample)
 
 
 def open_input(results: Results, item: Input) -> Raster:
@@ -93,7 +95,7 @@ def with_images_in(results: Results, images: PathLike) -> Results:
     An input with no such file stays as it is. Raises ImageError if two would do equally well.
     """
     by_file = defaultdict(list)
-    for path in find_images([images]):
+    for path in find_inputs(parse_inputs(images)):
         by_file[_parts(path)[:1]].append(absolute(path))
     inputs = []
     for item in results.inputs:

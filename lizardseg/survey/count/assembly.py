@@ -1,5 +1,6 @@
 """From searched blocks to a survey: each input's animals and ground, with overlaps and the boundary settled."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ import cv2
 import numpy as np
 import shapely
 
+from lizardseg.errors import RemoteError
 from lizardseg.imagery import Window, encode_picture
 from lizardseg.imagery.geometry import polygons
 from lizardseg.predict.blocks import join_blocks
@@ -84,8 +86,9 @@ def _collar_share(plan: InputPlan, blocks: list[SearchedBlock], search: SearchSe
     share = 1 - sum(block.shape.area for block in blocks) / sum(1e6 * plan.megapixels(task) for task in plan.tasks)
     if share < _LEAST_COLLAR:
         return 0
-    with search.open(plan.tasks[0].path) as raster:
+    with suppress(RemoteError), search.open(plan.tasks[0].path) as raster:  # A server may have gone since.
         return share if raster.collar else 0
+    return 0
 
 
 def _with_ground(item: Input, shape: shapely.Geometry) -> Input:

@@ -16,6 +16,7 @@ from lizardseg.imagery.identity import file_sample, image_version
 from lizardseg.names import absolute, distinct_names
 from lizardseg.predict.blocks import Block, plan_blocks
 from lizardseg.predict.suitability import require_suitable, side_m
+from lizardseg.remote import as_path
 from lizardseg.survey.count.blocks import SearchSettings, Task
 from lizardseg.survey.overlap.frames import first_placement, may_be_frame
 from lizardseg.survey.results import Input
@@ -64,7 +65,7 @@ class Planner:
         return plans
 
     def _plan_input(self, item: Input, correction: float | None) -> InputPlan:
-        path, model = Path(item.path), self.search.model
+        path, model = as_path(item.path), self.search.model
         version = image_version(path)
         with self.search.open(path) as raster:
             size = (raster.width, raster.height)
@@ -106,10 +107,10 @@ class Planner:
         preview_scale = min(preview_px / max(item.width_px, item.height_px), 1)
         crops = max(math.ceil(_CROPS / len(self.paths) / max(len(blocks), 1)), 2)
         features = item.placement == "frame" or self._may_be_matched(item)
-        tasks = []
+        path, tasks = as_path(item.path), []
         for block in blocks:
             key = hashlib.sha256(ascii((self.search, version, block, features)).encode()).hexdigest()[:32]
-            tasks.append(Task(key, Path(item.path), version, block, preview_scale, crops, features))
+            tasks.append(Task(key, path, version, block, preview_scale, crops, features))
         return tuple(tasks)
 
 
