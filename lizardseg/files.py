@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from lizardseg.errors import OutputError
+from lizardseg.errors import OutputError, WriteError
 
 PathLike = str | os.PathLike[str]
 
@@ -32,11 +32,35 @@ def atomic(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".draft-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield draft
-        draft.replace(path)
-    finally:
+        if not draft.is_dir():
+            require_closed(path)
+            draft.replace(path)
+            return
+    except BaseException:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+        raise
+    _rename_folder(draft, path)
+
+
+def _rename_folder(draft: Path, path: Path) -> None:
+    """A folder is a whole job's work, so it is kept even if it cannot take its name."""
+    try:
+        if path.is_dir():
+            path.rmdir()  # Windows cannot rename onto a folder, even an empty one.
+        draft.rename(path)
+    except OSError as error:
+        raise WriteError(f"{path}: cannot be replaced ({error.strerror}); the finished work is in {draft}") from None
+
+
+def require_closed(path: Path) -> None:
+    """Raise WriteError if a program holds a file so that it cannot be moved or replaced, as Excel does on Windows."""
+    try:
+        if path.is_file():
+            path.rename(path)
+    except PermissionError:
+        raise WriteError(f"{path}: is open in another program; close it there, and run this again") from None
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -11,8 +11,9 @@ from itertools import count
 from pathlib import Path
 
 from lizardseg.errors import LizardsegError, OutputError, OverlapError, ResultsError, WriteError
-from lizardseg.files import locked, require_local
+from lizardseg.files import locked, require_closed, require_local
 from lizardseg.labels.decisions import FILE_NAME as DECISIONS
+from lizardseg.remote import as_path
 from lizardseg.survey.count.journal import Journal, open_journal
 from lizardseg.survey.results import load_results, require_known_format
 
@@ -21,7 +22,7 @@ _REPORT_DATA = "report-data"
 _DETECTIONS = ("detections.csv", "detections.gpkg")
 _KEPT = ("summary.json", "report.html", "habitats.csv", "reviewed-animals.csv", *_DETECTIONS, "survey.json")
 _PICTURES = ("previews/preview-*.jpg", "probability/*-probability.tif", "overlays/*-boxes.jpg")
-_LITTER = {".lock", ".DS_Store", "Thumbs.db", "desktop.ini"}
+LITTER = {".lock", ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 def check_folder(folder: Path, paths: Sequence[Path], replace: bool) -> None:
@@ -32,7 +33,7 @@ def check_folder(folder: Path, paths: Sequence[Path], replace: bool) -> None:
     require_local(folder)
     if not folder.exists():
         return
-    names = {path.name for path in folder.iterdir()} - _LITTER if folder.is_dir() else {folder.name}
+    names = {path.name for path in folder.iterdir()} - LITTER if folder.is_dir() else {folder.name}
     foreign = OutputError(f"{folder}: already exists and is not a results folder; choose another --out")
     if names and names.isdisjoint({WORK, "survey.json"}):
         raise foreign
@@ -43,7 +44,7 @@ def check_folder(folder: Path, paths: Sequence[Path], replace: bool) -> None:
     if inside := next((path for path in inputs if path.is_relative_to(real)), None):
         raise OutputError(f"{folder}: holds the input {inside}; choose an --out away from the inputs")
     try:
-        earlier = [Path(item.path) for item in load_results(folder).inputs if not item.searched.is_empty]
+        earlier = [as_path(item.path) for item in load_results(folder).inputs if not item.searched.is_empty]
     except ResultsError:
         if names and names.isdisjoint({WORK, "detections.csv"}):
             raise foreign from None
@@ -124,13 +125,15 @@ def settle_edits(geopackage: Path) -> None:
 def _publish(stage: Path, folder: Path) -> None:
     settle_edits(folder / "detections.gpkg")
     names = [path.relative_to(stage) for path in stage.rglob("*") if path.is_file()]
+    for path in {*(folder / name for name in (*names, *_KEPT)), *_pictures(folder)}:
+        require_closed(path)
     for parent in {name.parent for name in names}:
         (folder / parent).mkdir(exist_ok=True)
     # The tables differ by themselves when the user has edited them.
     _, different, _ = filecmp.cmpfiles(folder, stage, ("survey.json", *_DETECTIONS), shallow=False)
     if different and (folder / "survey.json").is_file():
         _set_aside(folder)
-    for stale in {path for pattern in _PICTURES for path in folder.glob(pattern)} - {folder / name for name in names}:
+    for stale in _pictures(folder) - {folder / name for name in names}:
         stale.unlink()
         with suppress(OSError):
             if not (stage / stale.parent.name).exists():
@@ -138,6 +141,10 @@ def _publish(stage: Path, folder: Path) -> None:
     # Each of these two says that what came before it is there.
     for name in sorted(names, key=lambda name: (str(name) == "summary.json", str(name) == "survey.json")):
         (stage / name).replace(folder / name)
+
+
+def _pictures(folder: Path) -> set[Path]:
+    return {path for pattern in _PICTURES for path in folder.glob(pattern)}
 
 
 def _set_aside(folder: Path) -> None:
