@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test test-all lint
+.PHONY: install demo test test-all test-remote lint
 
 install: $(VENV)/.installed
 
@@ -19,6 +19,9 @@ test: install
 
 test-all: install
 	$(BIN)/python -m pytest -q
+
+test-remote: install
+	.ci/isolated $(BIN)/python -m pytest -q tests/remote
 
 lint: install
 	$(BIN)/ruff check .

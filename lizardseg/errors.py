@@ -24,11 +24,11 @@ class ConfigError(LizardsegError):
 class OverlapError(ConfigError):
     """Inputs overlap in a way that would count animals twice, so there is no total."""
 
+    code = "overlap"
+
 
 class RevisitError(OverlapError):
     """Inputs show the same ground at different times, so they are not one survey."""
-
-    code = "revisit"
 
 
 class ImageError(LizardsegError):

@@ -1,10 +1,13 @@
 """The `lizardseg` command. Each public module of this package is a subcommand: its `command` function or Typer app."""
 
 import atexit
+import copy
 import gc
-import logging
+import inspect
 import pkgutil
 import sys
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -12,10 +15,10 @@ import typer
 
 import lizardseg
 from lizardseg import cli
-from lizardseg.errors import LizardsegError
-
-# HDF5 and GDAL bury the system's words in errors of their own kinds, so these are looked for in the text.
-_DISK_FULL = ("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full")
+from lizardseg.cli._failures import Failure, explain
+from lizardseg.cli._logs import set_up_logging
+from lizardseg.cli._options import Threads
+from lizardseg.machine import limit_threads
 
 
 def _show_version(asked: bool) -> None:
@@ -30,6 +33,28 @@ def _root(
     """Find and count very small animals in drone surveys. Try `lizardseg demo` first."""
 
 
+def _with_threads(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with `--threads`, which every one takes."""
+
+    @wraps(command)
+    def limited(*arguments: Any, threads: int | None = None, **options: Any) -> None:
+        if threads is not None:
+            limit_threads(threads)
+        command(*arguments, **options)
+
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    added = inspect.Parameter("threads", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Threads)
+    limited.__signature__ = inspect.Signature([*own, added])  # type: ignore[attr-defined]
+    return limited
+
+
+def _group_with_threads(group: typer.Typer) -> typer.Typer:
+    group = copy.deepcopy(group)
+    for subcommand in group.registered_commands:
+        subcommand.callback = subcommand.callback and _with_threads(subcommand.callback)
+    return group
+
+
 def build_app() -> typer.Typer:
     plain: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
     app = typer.Typer(callback=_root, context_settings={"help_option_names": ["-h", "--help"]}, **plain)
@@ -37,40 +62,23 @@ def build_app() -> typer.Typer:
         if not module.name.startswith("_"):
             command = import_module(f"{cli.__name__}.{module.name}").command
             if isinstance(command, typer.Typer):
-                app.add_typer(command, name=module.name)
+                app.add_typer(_group_with_threads(command), name=module.name)
             else:
-                app.command(module.name, short_help=command.__doc__)(command)
+                app.command(module.name, short_help=command.__doc__)(_with_threads(command))
     return app
-
-
-def _disk_full(error: BaseException | None) -> str | None:
-    """The system's words, if a full disk caused this error or one that led to it."""
-    if error is None:
-        return None
-    return next((words for words in _DISK_FULL if words in str(error)), None) or _disk_full(error.__context__)
 
 
 def main(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit status: 0 done, 1 done in part, 2 refused with nothing changed."""
     atexit.register(gc.freeze)  # Python would spend 0.15 s of its exit collecting the libraries' objects.
-    log = logging.getLogger("lizardseg")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
-    log.setLevel(logging.INFO)
+    set_up_logging()
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    as_json = "--json" in arguments
     try:
         return build_app()(arguments, prog_name="lizardseg", standalone_mode=False) or 0
-    except typer.TyperException as error:
-        message, status = error.format_message(), 2
-    except LizardsegError as error:
-        message, status = str(error), error.exit_status
-    except MemoryError:
-        message, status = "out of memory; close other programs, or split the input", 1
     except Exception as error:
-        if cause := _disk_full(error):
-            message, status = f"cannot write ({cause}); make room for --out and the cache, then run it again", 1
-        elif isinstance(error, OSError):
-            message, status = str(error), 1
-        else:
-            raise
-    typer.echo(f"error: {' '.join(message.splitlines())}", err=True)
-    return status
+        if failure := explain(error):
+            failure.show(as_json)
+            return failure.exit_status
+        Failure("internal", f"{type(error).__name__}: {error}; this is a bug in lizardseg").show(as_json)
+        raise

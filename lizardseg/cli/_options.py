@@ -12,6 +12,7 @@ Bands = Annotated[str | None, typer.Option(metavar="R,G,B", help="The numbers of
 Images = Annotated[Path | None, typer.Option(metavar="DIR", help="The images or mosaic, if not beside the labels.")]
 Gsd = Annotated[float | None, typer.Option(metavar="N", help="Millimetres of ground a pixel. Default: the file's own.")]
 AnyScale = Annotated[bool, typer.Option("--any-scale", help="Search imagery that is too coarse for the model.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", help="Work on at most N cores. Default: all.")]
 
 
 def parse_bands(text: str | None) -> list[int] | None:

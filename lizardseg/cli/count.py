@@ -2,22 +2,24 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 import lizardseg
+from lizardseg.cli._failures import Failure
 from lizardseg.cli._options import AnyScale, Bands, Gsd, parse_bands
 from lizardseg.cli.report import HabitatField, HabitatFile, Overlays
-from lizardseg.errors import IncompleteError
 
 if TYPE_CHECKING:
-    from lizardseg.survey.count.sites import Site
+    from lizardseg.survey.report.overview import Site
     from lizardseg.survey.results import Results
 
 
 def command(
-    inputs: Annotated[list[Path], typer.Argument(help="Mosaics, photos, VRTs, folders or globs.")],
+    inputs: Annotated[
+        list[str], typer.Argument(help="Mosaics, photos, VRTs, folders, globs, or COGs at https:// or s3://.")
+    ],
     model: Annotated[Path, typer.Option(metavar="FOLDER", help="A model made by `lizardseg train`.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="The results folder. A stopped job resumes in it.")],
     each: Annotated[
@@ -41,7 +43,7 @@ def command(
         bool, typer.Option("--probability", help="Also write a probability GeoTIFF for each input.")
     ] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Let --out hold a survey of other inputs.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print summary.json and nothing else.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only summary.json, or an error as JSON.")] = False,
 ) -> None:
     """Find and count the animals in mosaics and photos."""
     options: dict[str, Any] = {
@@ -63,7 +65,7 @@ def command(
     if each:
         _show_sites(lizardseg.count_each(inputs, model, out, **options), out, as_json)
     else:
-        _show_survey(lizardseg.count(inputs, model, out, **options), out, as_json)
+        _show_survey(lizardseg.count(inputs, model, out, **options), as_json)
 
 
 def _show_sites(sites: list["Site"], out: Path, as_json: bool) -> None:
@@ -75,9 +77,16 @@ def _show_sites(sites: list["Site"], out: Path, as_json: bool) -> None:
     else:
         for site in sites:
             typer.echo(f"{site.name}: {_in_brief(site.results) if site.results else f'failed: {site.error}'}")
-        typer.echo(f"Results: {out} (sites.csv, and a folder for each site)")
+        typer.echo(f"Results: {out} (sites.html, sites.csv, and a folder for each site)")
     if failed := sum(not site.complete for site in sites):
-        raise IncompleteError(f"incomplete: {failed} of {len(sites)} sites failed in whole or part; see sites.csv")
+        _end_in_part(f"{failed} of {len(sites)} sites failed in whole or part; see sites.csv")
+
+
+def _end_in_part(message: str) -> NoReturn:
+    """Any JSON has been printed, with the errors in it, and must stay one document."""
+    failure = Failure("incomplete", f"incomplete: {message}")
+    failure.show(as_json=False)
+    raise typer.Exit(failure.exit_status)
 
 
 def _in_brief(results: "Results") -> str:
@@ -86,12 +95,12 @@ def _in_brief(results: "Results") -> str:
     return f"{results.count:,} detections{density}" + (f" (warnings: {codes})" if codes else "")
 
 
-def _show_survey(results: "Results", out: Path, as_json: bool) -> None:
-    typer.echo((out / "summary.json").read_text(encoding="utf-8").strip() if as_json else _outcome(results))
+def _show_survey(results: "Results", as_json: bool) -> None:
+    from lizardseg.survey.results import summarise
+
+    typer.echo(json.dumps(summarise(results), indent=2) if as_json else _outcome(results))
     if failed := sum(bool(item.error) for item in results.inputs):
-        raise IncompleteError(
-            f"incomplete: {failed} of {len(results.inputs)} inputs failed; the same command retries them"
-        )
+        _end_in_part(f"{failed} of {len(results.inputs)} inputs failed; the same command retries them")
 
 
 def _outcome(results: "Results") -> str:

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from operator import attrgetter
 from pathlib import Path
@@ -17,6 +18,7 @@ from lizardseg.names import printable, safe_stems, without_suffix
 from lizardseg.survey.warnings import SurveyWarning, gravest_first, input_warnings
 
 FORMAT_VERSION = 2
+_PROVENANCE = ("version", "model_digest")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +93,8 @@ class Effort:
 class Results:
     """A finished count. `model` holds the model's `name` and its model.json; `settings` the options of the count.
 
-    `warnings`: what remains uncertain about it, the gravest first.
+    `warnings`: what remains uncertain about it, the gravest first. `version`: of the lizardseg that counted.
+    `seconds` and `estimate` are as in summary.json, the only file that holds them.
     """
 
     folder: Path
@@ -103,6 +106,10 @@ class Results:
     settings: dict[str, Any]
     warnings: tuple[SurveyWarning, ...] = ()
     effort: Effort | None = field(default=None, compare=False)
+    version: str | None = None
+    model_digest: str | None = None
+    seconds: float | None = field(default=None, compare=False)
+    estimate: dict[str, Any] | None = field(default=None, compare=False)
 
     @property
     def lengths_measured(self) -> bool:
@@ -169,14 +176,36 @@ def save_survey(results: Results) -> None:
     ]
     stored = {
         "format_version": FORMAT_VERSION,
-        **{name: getattr(results, name) for name in ("classes", "threshold", "model", "settings")},
+        **{name: getattr(results, name) for name in ("classes", "threshold", "model", "settings", *_PROVENANCE)},
         "warnings": [asdict(warning) for warning in results.warnings],
         "inputs": inputs,
         "candidates": {"columns": names, "rows": list(map(attrgetter(*names), results.candidates))},
     }
     with atomic(results.folder / "survey.json") as draft:
         draft.write_text(json.dumps(stored), encoding="utf-8")
+    save_summary(results)
+
+
+def save_summary(results: Results) -> None:
     write_json(results.folder / "summary.json", summarise(results))
+
+
+def with_estimates(results: Results, estimates: Mapping[str | None, Any]) -> Results:
+    """Put a review's Estimates, by class and under None for all, into the results and their summary.json."""
+    estimate = None
+    if total := estimates.get(None):
+        by_class = {name: asdict(estimates.get(name) or total) for name in results.classes}
+        estimate = asdict(total) | {"classes": by_class}
+    if estimate != results.estimate:
+        save_summary(results := replace(results, estimate=estimate))
+    return results
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Empty if it is missing or damaged, since it can be written again."""
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        return dict(json.loads((folder / "summary.json").read_bytes()))
+    return {}
 
 
 def summarise(results: Results) -> dict[str, Any]:
@@ -191,8 +220,12 @@ def summarise(results: Results) -> dict[str, Any]:
         "classes": {name: by_class[name] for name in results.classes},
         "area_ha": results.area_ha,
         "density_per_ha": results.density_per_ha,
+        "estimate": results.estimate,
         "threshold": results.threshold,
         "model": results.model.get("name"),
+        "model_digest": results.model_digest,
+        "version": results.version,
+        "seconds": results.seconds,
         "settings": results.settings,
         "inputs": [
             {
@@ -224,7 +257,10 @@ def load_results(folder: PathLike) -> Results:
         inputs = tuple(Input(**item) for item in stored["inputs"])
         candidates = tuple(Candidate(*row) for row in stored["candidates"]["rows"])
         rest = (tuple(stored["classes"]), stored["threshold"], stored["model"], stored["settings"])
-        results = Results(Path(folder), inputs, candidates, *rest)
+        summary = read_summary(Path(folder))
+        extra = {name: stored.get(name) for name in _PROVENANCE}
+        extra |= {name: summary.get(name) for name in ("seconds", "estimate")}
+        results = Results(Path(folder), inputs, candidates, *rest, **extra)
         if stored["format_version"] == 1:
             return _from_format_1(results)
         return replace(results, warnings=tuple(SurveyWarning(**warning) for warning in stored["warnings"]))

@@ -1,38 +1,35 @@
 """Counting a survey: plan the blocks, search those that are not in the journal, and publish the result."""
 
 import logging
-import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from pathlib import Path
-from typing import Any
 
-from lizardseg.errors import ConfigError, ImageError, check_options
+from lizardseg.errors import ConfigError, ImageError
 from lizardseg.files import PathLike
-from lizardseg.imagery import find_images
 from lizardseg.imagery.discovery import skipped_elevation_models, skipped_imagery
 from lizardseg.imagery.identity import image_version
+from lizardseg.imagery.inputs import find_inputs, local, parse_inputs
 from lizardseg.imagery.repeats import without_repeats
-from lizardseg.models.folder import Model, load_model
+from lizardseg.models.folder import Model
 from lizardseg.names import printable, some_of
-from lizardseg.predict.blocks import check_search
-from lizardseg.survey.boundary import read_boundary
 from lizardseg.survey.count.assembly import AssembledSurvey, assemble
 from lizardseg.survey.count.blocks import SearchSettings
-from lizardseg.survey.count.cluster import check_cluster, run_tasks
+from lizardseg.survey.count.cluster import Cluster
+from lizardseg.survey.count.finished import finished_result, note_finished, recipe_digest
 from lizardseg.survey.count.journal import Journal
 from lizardseg.survey.count.planning import InputPlan, Planner
 from lizardseg.survey.count.progress import progress
 from lizardseg.survey.count.publishing import check_folder, staged, workspace
+from lizardseg.survey.count.request import CountRequest, prepare_count
 from lizardseg.survey.count.rescaling import scale_corrections
 from lizardseg.survey.geopackage import write_geopackage
 from lizardseg.survey.overlap.frames import check_flights
-from lizardseg.survey.report.habitats import chosen_habitats
 from lizardseg.survey.report.reporting import write_report
-from lizardseg.survey.results import Effort, Input, Results, file_stems, save_results
+from lizardseg.survey.results import Effort, Input, Results, file_stems, read_summary, save_results, save_summary
 from lizardseg.survey.warnings import SurveyWarning, gravest_first, input_warnings, log_warnings, skipped_warnings
 
 log = logging.getLogger(__name__)
@@ -58,59 +55,80 @@ def count(
     probability: bool = False,
     replace: bool = False,
 ) -> Results:
-    """Search images (files, folders or globs) with a model, and write the results folder `out`.
+    """Search images (files, folders, globs or addresses) with a model, and write the results folder `out`.
 
     The options are those of `lizardseg count`. A second call searches only what is new, changed or unfinished.
     An input that cannot be read does not stop the rest: it has an `error`, and the result is not `complete`.
     Raises a LizardsegError, and leaves any earlier result as it was, if an option is bad, nothing can be read, the
     model suits none of the inputs, or they show the same ground at different times.
     """
-    started, out = time.monotonic(), Path(out)
-    check_options(threshold, gsd_mm)
-    check_cluster(workers, scheduler)
-    model = load_model(model)
-    check_search(model, exhaustive, probability)
-    model = changed(model, folder=model.folder.resolve())
-    threshold = model.threshold if threshold is None else float(threshold)
-    colours = tuple(bands) if bands else None
-    search = SearchSettings(model, model.fingerprint(), threshold, exhaustive, colours, probability, keep_collar)
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    sifted = without_repeats(find_images(given), colours)
-    paths = sifted.paths
-    check_folder(out, paths, replace)
-    boundary = None if area is None else read_boundary(area)
-    habitat_shapes = chosen_habitats(habitats, habitat_field)
-    planner = Planner(paths, search, gsd_mm / 1000 if gsd_mm else None, boundary, any_scale)
+    request = prepare_count(
+        model,
+        threshold=threshold,
+        gsd_mm=gsd_mm,
+        exhaustive=exhaustive,
+        workers=workers,
+        scheduler=scheduler,
+        bands=bands,
+        any_scale=any_scale,
+        keep_collar=keep_collar,
+        area=area,
+        habitats=habitats,
+        habitat_field=habitat_field,
+        overlays=overlays,
+        probability=probability,
+        replace=replace,
+    )
+    with closing(request):
+        return count_survey(request, parse_inputs(inputs), Path(out))
+
+
+def count_survey(request: CountRequest, inputs: Sequence[Path], out: Path, keep_unchanged: bool = False) -> Results:
+    """`count`, with its options already checked.
+
+    With `keep_unchanged`, a complete result that was made from these same inputs and options is only read back.
+    """
+    started, search, model = time.monotonic(), request.search, request.search.model
+    sifted = without_repeats(find_inputs(inputs), search.bands)
+    paths, given = sifted.paths, local(inputs)
+    check_folder(out, paths, request.replace)
+    planner = Planner(paths, search, request.gsd_m, request.boundary, request.any_scale)
     plans = planner.plan({})
-    _require_work(plans, area)
+    _require_work(plans, request.area)
     check_flights([plan.item for plan in plans])
     skipped = skipped_warnings([printable(path.name) for path in skipped_imagery(given)])
     skipped += [SurveyWarning("ground-repeated", sifted.message)] if sifted.left_out else []
     if elevation := [printable(path.name) for path in skipped_elevation_models(given) if path not in paths]:
         log.info("Left out as an elevation model: %s. To count such a file, name it as an input", some_of(elevation))
+    recipe = recipe_digest(request, plans, skipped)
+    if keep_unchanged and (results := finished_result(out, recipe)):
+        return changed(results, effort=Effort(0, time.monotonic() - started))
     description = {"name": model.folder.name, **model.describe()}
-    settings: dict[str, Any] = {"threshold": threshold, "gsd_mm": gsd_mm, "exhaustive": exhaustive}
-    settings |= {"bands": colours and list(colours), "probability": probability}
-    settings |= {"area": area and printable(str(Path(area).absolute()))}
-    settings |= {"any_scale": any_scale, "keep_collar": keep_collar}
     with workspace(out) as journal:
-        job = _Job(planner, journal, workers, scheduler, area)
+        job = _Job(planner, journal, request)
         plans, survey = job.survey(plans)
-        if not gsd_mm and (corrections := scale_corrections([plan.item for plan in plans], survey.inputs, model)):
+        planned = [plan.item for plan in plans]
+        if not request.gsd_m and (corrections := scale_corrections(planned, survey.inputs, model)):
             log.info("Searching %d photos again, at the scale that their overlaps show", len(corrections))
             plans, survey = job.survey(planner.plan(corrections))
         warnings = gravest_first([*input_warnings(survey.inputs, description), *survey.warnings, *skipped])
+        note_finished(out, None)
         with staged(out) as stage:
-            items = _write_pictures(stage, survey, plans, journal, probability)
-            found = tuple(survey.candidates)
-            results = Results(stage, items, found, model.classes, threshold, description, settings, warnings)
-            if boundary and not results.area_ha:
-                _require_work([InputPlan(item) for item in items], area)
+            items = _write_pictures(stage, survey, plans, journal, search.probability)
+            found, settings = tuple(survey.candidates), request.settings
+            results = Results(stage, items, found, model.classes, search.threshold, description, settings, warnings)
+            results = changed(results, version=search.release, model_digest=search.fingerprint)
+            if request.boundary and not results.area_ha:
+                _require_work([InputPlan(item) for item in items], request.area)
             write_geopackage(stage / "detections.gpkg", results, survey.outlines)
             save_results(results)
-            results = write_report(results, habitat_shapes, overlays, survey.crops)
+            results = write_report(results, request.habitats, request.overlays, survey.crops)
+            earlier_s = None if job.megapixels else read_summary(out).get("seconds")
+            results = changed(results, seconds=earlier_s or round(time.monotonic() - started, 3))
+            save_summary(results)
         if results.complete:  # Otherwise an input may only be out of reach, and its blocks still good.
             journal.keep_only(job.keys)
+            note_finished(out, recipe)
     _warn(results)
     return changed(results, folder=out, effort=Effort(job.megapixels, time.monotonic() - started))
 
@@ -121,17 +139,15 @@ class _Job:
 
     planner: Planner
     journal: Journal
-    workers: int | None
-    scheduler: str | None
-    area_file: PathLike | None
+    request: CountRequest
     keys: set[str] = field(default_factory=set)
     megapixels: float = 0.0
 
     def survey(self, plans: list[InputPlan]) -> tuple[list[InputPlan], AssembledSurvey]:
         """Returns the plans less the tasks that failed, and what the rest found."""
         search = self.planner.search
-        plans, megapixels = _search(plans, search, self.journal, self.workers, self.scheduler)
-        _require_work(plans, self.area_file)
+        plans, megapixels = _search(plans, search, self.journal, self.request.cluster)
+        _require_work(plans, self.request.area)
         self.keys.update(task.key for plan in plans for task in plan.tasks)
         self.megapixels += megapixels
         return plans, assemble(plans, self.journal, search, self.planner.area)
@@ -148,7 +164,7 @@ def _require_work(plans: list[InputPlan], area: PathLike | None) -> None:
 
 
 def _search(
-    plans: list[InputPlan], search: SearchSettings, journal: Journal, workers: int | None, scheduler: str | None
+    plans: list[InputPlan], search: SearchSettings, journal: Journal, cluster: Cluster
 ) -> tuple[list[InputPlan], float]:
     """Fill the journal. Returns the plans less the tasks that failed, and the megapixels that were newly searched."""
     done, errors = journal.done(), {}
@@ -158,7 +174,7 @@ def _search(
         log.info("%d of %d blocks are already searched", len(sizes) - len(todo), len(sizes))
     if todo:
         total_mp, todo_mp = sum(sizes.values()), sum(sizes[task.key] for task in todo)
-        outcomes = run_tasks(search, todo, workers, scheduler)
+        outcomes = cluster.run(search, todo)
         with closing(outcomes), progress(total_mp, total_mp - todo_mp) as advance:
             for task, outcome in outcomes:
                 if isinstance(outcome, ImageError):

@@ -20,7 +20,16 @@ from lizardseg.survey.report.overlays import write_overlays
 from lizardseg.survey.report.rendering import template
 from lizardseg.survey.report.selection import NOT_MEASURED, HabitatUse
 from lizardseg.survey.report.validation_scores import quoted_scores
-from lizardseg.survey.results import COLUMNS, Candidate, Results, load_results, save_survey, summarise, table_row
+from lizardseg.survey.results import (
+    COLUMNS,
+    Candidate,
+    Results,
+    load_results,
+    save_survey,
+    summarise,
+    table_row,
+    with_estimates,
+)
 from lizardseg.survey.warnings import ReportCode, SurveyWarning, log_warnings
 
 if TYPE_CHECKING:
@@ -64,6 +73,7 @@ def report(
 def write_report(results: Results, habitats: Habitats | None, overlays: bool, crops: Crops | None) -> Results:
     """`report`, saying nothing. Returns the results with the report's own warnings, which it also stores."""
     review = _review(results)
+    results = with_estimates(results, review.estimates)
     kept = results.folder / "report-data"
     if habitats is not None:
         save_habitats(kept / "habitats.json", habitats)

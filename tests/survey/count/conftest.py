@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from lizardseg.predict import blocks
-from lizardseg.survey.count import cluster
+from lizardseg.survey.count import cluster, progress
 from tests.flights import FOCAL_PX
 from tests.standin import make_model
 
@@ -26,6 +26,12 @@ def searched(monkeypatch):
     tasks, run = [], cluster.run_task
     monkeypatch.setattr(cluster, "run_task", lambda search, task: tasks.append(task) or run(search, task))
     return tasks
+
+
+@pytest.fixture(autouse=True)
+def no_progress_lines(monkeypatch):
+    """They would come and go with the computer's load."""
+    monkeypatch.setattr(progress, "FIRST_LINE_S", float("inf"))
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -77,7 +78,7 @@ def test_a_log_gets_plain_lines_of_progress(run, site, monkeypatch):
     monkeypatch.setattr(progress, "LINE_EVERY_S", 0)
     lines = run(site)[2]
     assert len(lines) == 9
-    assert lines[-1].startswith("100%")
+    assert re.match(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[+-]\d{4} 100%", lines[-1])
     assert all(" MP/s, " in line and line.endswith(" left") for line in lines)
 
 
@@ -124,7 +125,7 @@ def test_a_corrupt_file_is_named_and_only_it_is_retried(run, site, out, searched
     status, printed, errors = run(site.parent, "--json")
     summary = json.loads(printed)
     assert (status, summary["complete"], [row["count"] for row in summary["inputs"]]) == (1, False, [None, 18])
-    assert errors[0].startswith("warning [incomplete]") and "bad.png" in errors[0]
+    assert " warning [incomplete]" in errors[0] and "bad.png" in errors[0]
     write_picture(bad, scene(64, 64, [(32, 32)]))
     searched.clear()
     assert run(site.parent)[0] == 0
@@ -241,7 +242,7 @@ def test_two_jobs_cannot_write_one_folder(site, model, out):
 
 @posix
 @pytest.mark.parametrize(
-    ("victim", "calls", "left"), [("journal.Journal.add", 4, 6), ("publishing.Path.replace", 12, 0)]
+    ("victim", "calls", "left"), [("journal.Journal.add", 4, 6), ("publishing.Path.replace", 13, 0)]
 )
 def test_a_killed_job_resumes_to_the_same_result(tmp_path, site, model, out, searched, victim, calls, left):
     expected = lizardseg.count(site, model, tmp_path / "whole")
@@ -261,7 +262,7 @@ real, calls = {victim}, []
 def test_a_job_resumes_after_the_disk_filled(site, model, out, searched):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (120_000, 120_000))"
     full = run_apart(limit, site, "--model", model, "--out", out)
-    (line,) = full.stderr.splitlines()
+    (line,) = (line for line in full.stderr.splitlines() if "MP/s" not in line)
     assert (full.returncode, "resume" in line, contents(out)) == (1, True, {})
     assert_found(lizardseg.count(site, model, out), ANIMALS)
     assert 0 < len(searched) < 9

@@ -187,7 +187,8 @@ def test_the_reports_own_warnings_join_the_one_list_until_they_are_mended(tmp_pa
         stored = json.loads((folder / "summary.json").read_text())["warnings"]
         assert stored[-1]["code"] == last
         assert stored == list(map(asdict, load_results(folder).warnings))
-        assert capsys.readouterr().err.splitlines() == [f"warning [{w['code']}]: {w['message']}" for w in stored]
+        untimed = [line.partition(" ")[2] for line in capsys.readouterr().err.splitlines()]
+        assert untimed == [f"warning [{w['code']}]: {w['message']}" for w in stored]
         page = opened(folder / "report.html")
         assert page.locator("#warnings li").all_inner_texts() == [f"{w['message']} {w['code']}" for w in stored]
         assert page.locator("#warnings").bounding_box()["y"] < page.locator("#count").bounding_box()["y"]
