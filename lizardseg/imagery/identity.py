@@ -28,8 +28,7 @@ def image_version(path: Path) -> str:
     """
     stamps: list[object] = [str(path)]
     if isinstance(path, RemotePath):
-        stamp = path.source.stamp
-        stamps += [stamp.size, stamp.tag or file_sample(path)]
+        stamps.append(path.source.version)
     for file in () if isinstance(path, RemotePath) else image_files(path):
         stat = file.stat()
         # A copy can keep both size and modification time, but not the time of the last change.

@@ -1,7 +1,8 @@
 """One version of one object on a server."""
 
 import threading
-from functools import partial
+import uuid
+from functools import cached_property, partial
 from typing import Any
 
 from lizardseg.errors import RemoteError
@@ -41,6 +42,11 @@ class RemoteObject:
             _ = self.head
         assert self._stamp
         return self._stamp
+
+    @cached_property
+    def version(self) -> str:
+        """Where the server gives neither an ETag nor a date, no change could be seen, so it is new each time."""
+        return ascii((self.stamp.size, self.stamp.tag or uuid.uuid4().hex))
 
     def fetch(self, span: range) -> bytes:
         """Raises RemoteError."""

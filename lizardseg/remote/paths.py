@@ -77,10 +77,10 @@ class RemotePath(type(Path())):  # type: ignore[misc]
         return self.is_dir() or self.is_file()
 
     def stat(self) -> Any:
-        """A number made from the ETag stands in for the inode and the times."""
-        stamp = self.source.stamp
-        version = int.from_bytes(hashlib.sha256(ascii(stamp.tag).encode()).digest()[:8])
-        return SimpleNamespace(st_size=stamp.size, st_ino=version, st_mtime_ns=version, st_ctime_ns=version)
+        """A number made from its version stands in for the inode and the times."""
+        size = self.source.stamp.size
+        version = int.from_bytes(hashlib.sha256(self.source.version.encode()).digest()[:8])
+        return SimpleNamespace(st_size=size, st_ino=version, st_mtime_ns=version, st_ctime_ns=version)
 
     def open(self, mode: str = "rb", *_: Any, **__: Any) -> RangeFile:
         if mode != "rb":
