@@ -4,6 +4,7 @@ Every entry names its image and place, so it means the same whichever count is b
 """
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -111,6 +112,11 @@ class Decision(ReviewRecord):
     origin: Origin
     replaces: int | None = None
     ends: Box | None = None
+
+    @property
+    def length_px(self) -> float | None:
+        """As the person measured it."""
+        return math.dist(self.ends[:2], self.ends[2:]) if self.ends else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,9 @@ def write_geopackage(path: Path, results: Results, outlines: Mapping[tuple[str, 
         corners = [outlines[animal.image, animal.x_px, animal.y_px] for animal in animals]
         corners = [ring if len(ring) > 2 else ring[[0, 0, -1]] for ring in corners]
         owners = np.repeat(np.arange(len(animals)), [len(ring) for ring in corners])
-        rings = _placed(shapely.linearrings(np.vstack(corners), indices=owners), results, animals)
+        rings = _placed(
+            shapely.linearrings(np.vstack(corners), indices=owners), results, [animal.image for animal in animals]
+        )
     polygons = shapely.make_valid(shapely.polygons(rings), method="structure", keep_collapsed=False)
     _append(path, "outlines", "MultiPolygon", polygons, _columns(animals), _crs(results))
 
@@ -30,7 +32,15 @@ def add_points(path: Path, layer: str, results: Results, animals: Sequence[Candi
     """Add animals to a layer, making it if need be. `texts`: more columns. Raises OSError if it cannot be written."""
     points = shapely.points(np.reshape([(animal.x_px, animal.y_px) for animal in animals], (-1, 2)))
     columns = _columns(animals) | {name: np.array(values, object) for name, values in texts.items()}
-    _append(path, layer, "Point", _placed(points, results, animals), columns, _crs(results))
+    _append(
+        path, layer, "Point", _placed(points, results, [animal.image for animal in animals]), columns, _crs(results)
+    )
+
+
+def add_polygons(path: Path, layer: str, results: Results, areas: Sequence[tuple[str, shapely.Polygon]]) -> None:
+    """Add polygons to a layer, each in the pixels of the image that is named with it. Raises as `add_points` does."""
+    images, polygons = (np.array(column, object) for column in zip(*areas, strict=True))
+    _append(path, layer, "Polygon", _placed(polygons, results, images.tolist()), {"image": images}, _crs(results))
 
 
 def _crs(results: Results) -> str | None:
@@ -39,10 +49,10 @@ def _crs(results: Results) -> str | None:
     return LONLAT if len(systems) > 1 else next(iter(systems), None)
 
 
-def _placed(shapes: np.ndarray, results: Results, animals: Sequence[Candidate]) -> np.ndarray:
-    """A shape for each animal, from its input's pixels to the ground.
+def _placed(shapes: np.ndarray, results: Results, images: Sequence[str]) -> np.ndarray:
+    """Each shape from the pixels of its input, named in `images`, to the ground.
 
-    An animal with no position has no geometry, unless no input has one: then all are at (x_px, -y_px), which is where
+    A shape with no position has no geometry, unless no input has one: then all are at (x_px, -y_px), which is where
     QGIS draws a plain picture.
     """
     crs = _crs(results)
@@ -50,8 +60,8 @@ def _placed(shapes: np.ndarray, results: Results, animals: Sequence[Candidate]) 
         return shapely.transform(shapes, lambda xy: xy * (1, -1))
     placed = np.full(len(shapes), None, object)
     rows: dict[str, list[int]] = {item.image: [] for item in results.inputs}
-    for row, animal in enumerate(animals):
-        rows[animal.image].append(row)
+    for row, image in enumerate(images):
+        rows[image].append(row)
     for item in results.inputs:
         if item.georef and (own := rows[item.image]):
             placed[own] = shapely.transform(shapes[own], lambda xy, georef=item.georef: georef.to_ground(xy, crs))

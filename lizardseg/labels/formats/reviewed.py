@@ -10,16 +10,17 @@ from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Window
 from lizardseg.labels.annotations import Annotation, LabelledImage, Labels
-from lizardseg.labels.decisions import Decision, Decisions, PlotSearch, Source, standing
+from lizardseg.labels.decisions import AreaSearch, Decision, Decisions, PlotSearch, ReviewRecord, Source, standing
 
 
 def read_reviewed(folder: PathLike) -> Labels:
     """Confirmed candidates as boxes and clicked animals as points, on the ground that the person looked at.
 
-    That ground is the searched plots and a small surround of each decision. Unsure or undecided things are ignored.
+    That ground is the searched plots and areas, and a small surround of each decision that a review asked for. Unsure
+    or undecided things are ignored.
     Raises LabelError if nothing was decided or an image has gone.
     """
-    by_source: dict[Source, list[Decision | PlotSearch]] = defaultdict(list)
+    by_source: dict[Source, list[ReviewRecord]] = defaultdict(list)
     for entry in standing(Decisions(folder).read()):
         by_source[entry.source].append(entry)
     if not by_source:
@@ -36,13 +37,13 @@ def read_reviewed(folder: PathLike) -> Labels:
     return Labels(tuple(images), "review", tuple(notes))
 
 
-def _labelled(source: Source, entries: list[Decision | PlotSearch]) -> LabelledImage:
+def _labelled(source: Source, entries: list[ReviewRecord]) -> LabelledImage:
     marks = [entry for entry in entries if isinstance(entry, Decision)]
     searches = [entry for entry in entries if isinstance(entry, PlotSearch)]
     animals = [mark for mark in marks if mark.verdict == "confirmed"]
     annotations = [
-        Annotation(mark.spot.label, "point", shapely.Point(mark.spot.xy))
-        if mark.origin == "click"
+        Annotation(mark.spot.label, "point", shapely.Point(mark.spot.xy), mark.length_px, mark.origin == "suggestion")
+        if mark.origin in ("click", "mark", "suggestion")
         else Annotation(mark.spot.label, "box", shapely.box(*mark.spot.box), suggested=True)
         for mark in animals
     ]
@@ -51,7 +52,7 @@ def _labelled(source: Source, entries: list[Decision | PlotSearch]) -> LabelledI
     rejected = [m.spot.xy for m in marks if m.verdict == "rejected" and not len(bodies.query(shapely.Point(m.spot.xy)))]
 
     decided = shapely.STRtree([shapely.Point(mark.spot.xy) for mark in marks])
-    doubtful = [mark.spot.box for mark in marks if mark.verdict == "unsure"]
+    doubtful = [mark.spot.box for mark in marks if mark.verdict == "unsure" and mark.spot.length]
     doubtful += [box for search in searches for box in search.elsewhere]
     for spot in dict.fromkeys(spot for entry in entries for spot in entry.pending):
         if not len(
@@ -60,9 +61,9 @@ def _labelled(source: Source, entries: list[Decision | PlotSearch]) -> LabelledI
             doubtful.append(spot.box)
     unseen = [shapely.box(*search.window) - shapely.from_wkb(search.ground) for search in searches]
 
-    windows = [Window(*search.window) for search in searches]
+    windows = [Window(*entry.window) for entry in entries if isinstance(entry, PlotSearch | AreaSearch)]
     plots = shapely.STRtree([shapely.box(*window) for window in windows])
-    for x0, y0, x1, y1 in (mark.spot.surround() for mark in marks if mark.verdict != "unsure"):
+    for x0, y0, x1, y1 in (mark.spot.surround() for mark in marks if mark.verdict != "unsure" and mark.count):
         window = Window(math.floor(x0), math.floor(y0), math.ceil(x1), math.ceil(y1)).clipped(
             source.width, source.height
         )

@@ -27,9 +27,12 @@ def progress(total_mp: float, done_mp: float) -> Iterator[Callable[[float], obje
     def advance(megapixels: float) -> None:
         nonlocal new_mp, due_s
         new_mp += megapixels
-        if (seconds := time.monotonic() - start) > due_s:
-            due_s, rate, so_far = seconds + LINE_EVERY_S, new_mp / seconds, done_mp + new_mp
-            left = tqdm.format_interval(max(total_mp - so_far, 0) / rate)
+        seconds = max(time.monotonic() - start, 1e-3)
+        rate, so_far = new_mp / seconds, done_mp + new_mp
+        left_s = max(total_mp - so_far, 0) / rate
+        log.debug("A block has ended", extra={"share_searched": so_far / total_mp, "left_s": left_s})  # for the page
+        if seconds > due_s:
+            due_s, left = seconds + LINE_EVERY_S, tqdm.format_interval(left_s)
             log.info(
                 "%.0f%%: %.0f of %.0f MP, %.1f MP/s, %s left", 100 * so_far / total_mp, so_far, total_mp, rate, left
             )

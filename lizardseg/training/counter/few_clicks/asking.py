@@ -1,6 +1,7 @@
 """`suggest`: the places whose yes or no would teach a model the most; and keeping the answers as labels."""
 
 import csv
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,8 @@ from lizardseg.files import PathLike, as_text
 from lizardseg.labels.formats.answers import COLUMNS, WORDS
 from lizardseg.training.counter.few_clicks.abundance import estimate_abundance
 from lizardseg.training.counter.few_clicks.clicks import read_clicks
-from lizardseg.training.counter.few_clicks.probe import probe_sample
-from lizardseg.training.counter.few_clicks.tiles import sample_tiles
+from lizardseg.training.counter.few_clicks.probe import Scan, probe_sample
+from lizardseg.training.counter.few_clicks.tiles import TileSample, sample_tiles
 from lizardseg.training.counter.options import LabelOptions, PasteOptions
 
 SEARCHED_MEGAPIXELS = 10  # by each call, as the networks see them
@@ -38,6 +39,9 @@ class Suggestion:
     length_px: float
     label: str
     score: float
+
+    def is_same_place(self, other: "Suggestion") -> bool:
+        return self.image == other.image and math.dist((self.x, self.y), (other.x, other.y)) < self.length_px / 3
 
 
 def suggest(
@@ -78,15 +82,20 @@ def suggest(
     all_in_doubt = clicks.stand_in or noes > MOST_NOES_FOR_A_YES * yeses
     animals = 0 if all_in_doubt else estimate_abundance(found, sample).animals
     for rank in doubtful_ranks(len(found.finds), animals, count):
-        number, *xy, logit, _ = found.finds[rank]
-        tile = sample.tiles[int(number)]
-        x, y = tile.to_file(np.array(xy)).round(1).tolist()
-        length = round(sample.length_px / float(tile.scale.mean()), 1)
+        new = suggestion_from(sample, found, rank)
         # A mark's own tile can overlap another.
-        if not any(s.image == tile.truth.path and np.hypot(s.x - x, s.y - y) < length / 3 for s in suggestions):
-            label = sample.classes[found.labels[rank]]
-            suggestions.append(Suggestion(tile.truth.path, x, y, length, label, round(float(logit), 3)))
+        if not any(new.is_same_place(earlier) for earlier in suggestions):
+            suggestions.append(new)
     return suggestions
+
+
+def suggestion_from(sample: TileSample, found: Scan, rank: int) -> Suggestion:
+    """One of a scan's finds, in its file's pixels."""
+    number, *xy, logit, _ = found.finds[rank]
+    tile, label = sample.tiles[int(number)], sample.classes[found.labels[rank]]
+    x, y = tile.to_file(np.array(xy)).round(1).tolist()
+    length = round(sample.length_px / float(tile.scale.mean()), 1)
+    return Suggestion(tile.truth.path, x, y, length, label, round(float(logit), 3))
 
 
 def doubtful_ranks(finds: int, animals: int, count: int) -> np.ndarray:

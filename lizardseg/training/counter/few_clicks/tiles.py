@@ -109,6 +109,12 @@ def sample_tiles(
     )
 
 
+def tiles_over(clicks: Clicks, path: Path, window: Window) -> tuple[Tile, ...]:
+    """Tiles that cover a window of a file, and overlap by an animal's length. They hold no marks."""
+    with Raster(path, clicks.bands) as raster:
+        return tuple(_Cutter(raster, LabelledImage(path, raster.width, raster.height), clicks).tiles_over(window))
+
+
 _Mark = tuple[float, float, int, bool]  # x and y in the file, the class's number or -1, and whether it is an answer
 
 
@@ -174,6 +180,12 @@ class _Cutter:
         reach = math.floor(MARK_MARGIN_PX / self._scale.max())
         around = Window(int(x), int(y), int(x), int(y)).grown(reach).clipped(self._raster.width, self._raster.height)
         return around.overlap(tile.source) == around
+
+    def tiles_over(self, window: Window) -> Iterator[Tile]:
+        seen = Window(*np.rint(np.multiply(window, np.tile(self._scale, 2))).astype(int).tolist())
+        for cell in Window(0, 0, seen.width, seen.height).cells(TILE_PX, TILE_PX):
+            part = cell.moved(seen.x0, seen.y0).overlap(seen).grown(math.ceil(self._margin * self._scale.min() / 2))
+            yield self._cut(part.clipped(*self._size))
 
     def tile_about(self, x: float, y: float) -> Tile:
         column, row = np.clip(self._scale * (x, y), 0, self._size).astype(int).tolist()
