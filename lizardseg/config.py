@@ -58,9 +58,17 @@ class Network(Section):
     filters: Width = Field(16, description="Base width.")
     levels: int = Field(4, ge=1, le=4, description="Halvings in the `paper` encoder.")
     dilation_rates: tuple[PositiveInt, ...] = Field((4, 8, 12), description="One bottleneck block for each.")
-    dilated_kernel: Literal[1, 3] = Field(1, description="Their kernel. Only at 3 does dilation widen the view.")
+    dilated_kernel: Literal[1, 3] = Field(3, description="Their kernel. Only at 3 does dilation widen the view.")
+    dilation_stride: Literal[4, 16] | None = Field(
+        None, description="Pixels to a cell where they sit in `fast`; null is 4, or 16 at a kernel of 1."
+    )
+    extra_coarse: bool = Field(False, description="One more convolution at stride 16, beside dilation at stride 4.")
     use_bias: bool = Field(False, description="Bias in the `paper` convolutions.")
     atrous_batch_norm: bool = Field(True, description="Batch norm in the dilated blocks.")
+
+    @property
+    def dilates_finely(self) -> bool:
+        return self.dilation_stride == 4 if self.dilation_stride else self.dilated_kernel > 1
 
 
 class SecondLook(Section):
@@ -234,6 +242,7 @@ class Config(Section):
 
 _PAPER = {
     "folds": 4,
+    "model": {"dilated_kernel": 1},
     "second_look": {"enabled": False},
     "data": {"crop_px": 128, "batch_size": 8},
     "augment": {"sharp_share": 0, "colour_cast": 0},

@@ -16,7 +16,7 @@ class Decoding(Section):
     To search differently, give new models other values.
     """
 
-    halo_px: int = Field(32, ge=0, le=32, multiple_of=16, description="A first-look tile's context beyond its core.")
+    halo_px: int = Field(32, ge=0, le=48, multiple_of=16, description="A first-look tile's context beyond its core.")
     edge_px: int = Field(2, ge=0, le=16, description="A centre this near an edge is of an animal and its mirror image.")
     windows_per_side: Positive = Field(6, description="Second looks lie at least a window's side over this apart.")
     mask_windows_per_side: Positive = Field(3, description="The same for a lone mask, which is read from all of one.")

@@ -15,6 +15,8 @@ from lizardseg.models.blocks import batch_norm, conv, merge_up, picture_input, u
 from lizardseg.models.encoder import Weights
 from lizardseg.models.resnet import resnet
 
+LEAST_BOTTLENECK_WIDTH = 4
+
 
 def build_unet(config: Config, classes: int, outlines: bool = True) -> keras.Model:
     """The network that looks at every pixel, in the config's preset. Without `outlines`, `fast` has no mask."""
@@ -59,6 +61,20 @@ def _dilated(x: Tensor, network: Network, filters: int, rate: int, bias: bool | 
     return layers.ReLU()(batch_norm(x) if network.atrous_batch_norm else x)
 
 
+def _dilated_bottleneck(fine: Tensor, network: Network, filters: int) -> Tensor:
+    """Context for stride 8, from features at stride 4. There a rate of 12 reaches 48 px, within a training crop."""
+    width = max(network.filters // 2, LEAST_BOTTLENECK_WIDTH)
+    # Normalised and without a ReLU, so that the zeros beyond an edge stand for average ground.
+    narrow = conv(fine, width, 1, relu=False)
+    # Side by side rather than in series, so that the reach is the largest rate's and not the sum.
+    options = {"norm": False, "relu": False, "bias": not network.atrous_batch_norm}
+    x, *others = (conv(narrow, width, network.dilated_kernel, rate=rate, **options) for rate in network.dilation_rates)
+    for branch in others:
+        x = layers.Add()([x, branch])
+    x = layers.MaxPooling2D(2)(layers.ReLU()(batch_norm(x) if network.atrous_batch_norm else x))
+    return conv(x, filters, 1, norm=False, relu=False, initializer=keras.initializers.RandomNormal(0, 0.02))
+
+
 def _centres(x: Tensor, classes: int) -> Tensor:
     head = layers.Conv2D(3 + classes, 1, kernel_initializer=keras.initializers.RandomNormal(0, 0.01), name="centres")
     x = head(x)
@@ -72,13 +88,17 @@ def _fast(picture: Tensor, network: Network, classes: int, outlines: bool) -> di
     x = conv(layers.Rescaling(1 / 64, -2.0)(picture), width, 3, 2, norm=False)
     fine = conv(x, 2 * width, 3, 2, norm=False)
     x = conv(fine, 3 * width, 3, 2)
+    if network.dilates_finely and network.dilation_rates:
+        x = layers.Add()([x, _dilated_bottleneck(fine, network, 3 * width)])
     middle = layers.Add()([x, conv(x, 3 * width)])
     x = conv(middle, 4 * width, 3, 2)
     x = layers.SpatialDropout2D(0.0)(layers.Add()([x, conv(x, 4 * width)]))
-    # Side by side rather than in series, so that the reach is the largest rate's and not the sum.
-    for branch in [_dilated(x, network, width, rate) for rate in network.dilation_rates]:
-        x = layers.Add()([x, conv(branch, 4 * width, 1, norm=False, relu=False, initializer="zeros")])
-    x = conv(merge_up(conv(x, 4 * width), middle), 2 * width)
+    if not network.dilates_finely:
+        for branch in [_dilated(x, network, width, rate) for rate in network.dilation_rates]:
+            x = layers.Add()([x, conv(branch, 4 * width, 1, norm=False, relu=False, initializer="zeros")])
+    if network.extra_coarse or not network.dilates_finely:
+        x = conv(x, 4 * width)
+    x = conv(merge_up(x, middle), 2 * width)
     outputs = {"centres": _centres(x, classes)}
     if outlines:
         outputs["mask"] = unfold(layers.ReLU()(merge_up(x, conv(fine, width, 1, norm=False))), 4, "mask")

@@ -17,6 +17,7 @@ from lizardseg.data.generator import Generator
 from lizardseg.errors import ModelError
 from lizardseg.imagery import Window
 from lizardseg.labels import rasterise
+from lizardseg.models.decoding import Decoding
 from lizardseg.models.encoder import Weights
 from lizardseg.models.folder import Look, Model
 from lizardseg.models.losses import LOSSES
@@ -30,6 +31,7 @@ from lizardseg.training.engine.callbacks import EpochCallback
 from lizardseg.training.engine.stages import Batch, Outcome, Task, planned_steps, train_stages
 
 LEAST_WINDOW_PX, MOST_WINDOW_PX = 80, 320
+DILATED_HALO_PX = 48  # a rate of 12 at stride 4
 MINING_EVERY = 3  # epochs
 MINING_PIXELS = {"first": 48e6, "second": 8e6}  # the most in one search
 MINING_SHARE = 0.25  # of the pixels trained on so far in the stage, so that short trainings search less
@@ -42,6 +44,12 @@ def window_side(config: Config, corpus: Corpus) -> int:
     if config.second_look.window_px or not config.second_look.enabled:
         return config.second_look.window_px or config.data.crop_px
     return int(np.clip(math.ceil(corpus.longest_px / 16) * 16, LEAST_WINDOW_PX, MOST_WINDOW_PX))
+
+
+def decoding_for(config: Config) -> Decoding:
+    """How a new model searches. A tile's halo holds all that the dilated taps of its core reach."""
+    dilated = config.preset == "fast" and config.model.dilates_finely
+    return Decoding(halo_px=DILATED_HALO_PX) if dilated else Decoding()
 
 
 def uncalibrated_model(folder: Path, corpus: Corpus, config: Config) -> Model:
@@ -58,6 +66,7 @@ def uncalibrated_model(folder: Path, corpus: Corpus, config: Config) -> Model:
         outlines=corpus.outlines,
         precision={"first": "f32", "second": "f32"} if config.second_look.enabled else {"first": "f32"},
         config=config.model_dump(mode="json"),
+        decoding=decoding_for(config),
     )
 
 

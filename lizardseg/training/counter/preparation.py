@@ -108,7 +108,12 @@ def _inherited_settings(parent: Model | None) -> dict[str, Any]:
         "second_look": {"enabled", "encoder", "filters"},
         "validation": {"expected_per_ha", "expected_per_100_megapixels"},
     }
-    return parent.settings.model_dump(mode="json", include=shared) if parent else {}
+    if not parent:
+        return {}
+    inherited = parent.settings.model_dump(mode="json", include=shared)
+    # A model that does not say where it dilates was trained when that could only be at stride 16.
+    inherited["model"]["dilation_stride"] = parent.config["model"].get("dilation_stride", 16)
+    return inherited
 
 
 def merged_config(options: TrainOptions, inherited: Mapping[str, Any]) -> Config:

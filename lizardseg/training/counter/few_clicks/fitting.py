@@ -26,7 +26,7 @@ from lizardseg.training.counter.few_clicks.probe import VIEW_PX, scan
 from lizardseg.training.counter.few_clicks.self_training import ROUNDS, Labeller, network_finds, self_train
 from lizardseg.training.counter.few_clicks.tiles import Tile, TileSample
 from lizardseg.training.counter.fitting import finish_model
-from lizardseg.training.counter.looks import LEAST_WINDOW_PX, save_look, train_look, with_steps_taken
+from lizardseg.training.counter.looks import LEAST_WINDOW_PX, decoding_for, save_look, train_look, with_steps_taken
 from lizardseg.training.counter.validation import ValidationImage
 from lizardseg.training.engine.checkpoints import SPARE_SHARE, after_share
 from lizardseg.training.tracking.runs import Run
@@ -81,6 +81,7 @@ def fit(data: FewClicksData, config: Config, run: Run) -> Model:
         outlines=False,
         precision={"first": "f32", "second": "f32"},
         config=config.model_dump(mode="json"),
+        decoding=decoding_for(config),
         gsd_by_height=data.gsd_by_height,
     )
     # The gate, precision and threshold at which a count best gives back the marks and the pseudo-labels.
