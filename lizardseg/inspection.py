@@ -17,7 +17,7 @@ from lizardseg.imagery.formats import UNREADABLE, identify
 from lizardseg.imagery.repeats import without_repeats
 from lizardseg.labels import LabelledImage, Labels, NoLabelsError, UnknownFormatError, read_labels
 from lizardseg.labels.bodies import check_size, extents
-from lizardseg.labels.parsing.entries import NoMosaicError
+from lizardseg.labels.parsing.entries import NotLabelsError
 from lizardseg.labels.samples import spread, write_samples
 from lizardseg.models.folder import Detector, Model, load_model
 from lizardseg.predict.suitability import SMALLEST_ANIMAL_PX, TOLERATED_RATIO, judge_length, judge_resolution, side_m
@@ -117,7 +117,7 @@ def _labels(path: Path, images: PathLike | None, bands: Sequence[int] | None, pr
         return None
     try:
         labels = read_labels(path, images, bands)
-    except (NoLabelsError, UnknownFormatError, NoMosaicError) as error:
+    except (NoLabelsError, UnknownFormatError, NotLabelsError) as error:
         try:
             find_images([path]) if path.is_dir() else identify(path)
         except ImageError:

@@ -23,7 +23,7 @@ ROWS = [
 INNER_ROWS = {
     "survey": [{"count"}, {"report"}, {"review", "overlap"}],
     "training": [{"sweeps", "detector"}, {"counter", "segmenter"}, {"tracking"}, {"engine"}],
-    "labels": [{"__init__", "sets"}, {"reading"}, {"assembly", "formats"}, {"parsing"}],
+    "labels": [{"__init__", "sets"}, {"reading"}, {"assembly", "formats"}, {"duplicates"}, {"parsing"}],
 }
 ROOT = Path(lizardseg.__file__).parent
 

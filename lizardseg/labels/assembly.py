@@ -7,16 +7,21 @@ import numpy as np
 import shapely
 
 from lizardseg.labels.annotations import Annotation, LabelledImage, Labels
+from lizardseg.labels.duplicates import pool_people, repeated
 from lizardseg.labels.finder import ImageFinder
 from lizardseg.labels.parsing import shapes
 from lizardseg.labels.parsing.entries import UNNAMED, Entry, Mark
 from lizardseg.labels.parsing.limits import MAX_IMAGES, MAX_OBJECTS, require_within
+
+_NO_ANIMAL = re.compile(r"empty|blank|background|negative|nothing|none|no[ _-].*|0", re.IGNORECASE)
 
 
 def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[str]) -> Labels:
     """Mend crossed outlines, and drop what is empty, repeated or off its image, with a note."""
     require_within(len(images), MAX_IMAGES, "images")
     require_within(sum(len(entry.marks) for entry in images), MAX_OBJECTS, "objects")
+    images = _fully_marked(images, notes)
+    pool_people(images, notes)
     drawn = [(number, mark) for number, entry in enumerate(images) for mark in entry.marks if mark]
     owned = list(dict.fromkeys(drawn))
     if len(owned) < len(drawn):
@@ -40,11 +45,17 @@ def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[
     if lost := sum(len(entry.marks) for entry in images) - len(drawn) + empty.sum():
         notes.append(f"{lost} shapes enclose nothing and are left out")
 
+    left_out = outside | empty
+    sure = np.flatnonzero(~left_out & np.array([mark.answer is None and not mark.ignored for mark in marks], bool))
+    if len(again := sure[repeated([marks[row] for row in sure], geometries[sure], owners[sure])]):
+        notes.append(f"{len(again)} shapes mark the same animal as another, which is counted once")
+        left_out[again] = True
+
     names = _class_names(marks, notes)
     animals: list[list[Annotation]] = [[] for _ in images]
     ignored: list[list[shapely.Geometry]] = [[] for _ in images]
     rejected: list[list[tuple[float, float]]] = [[] for _ in images]
-    for (owner, mark), shape, dropped in zip(owned, geometries, (outside | empty).tolist(), strict=True):
+    for (owner, mark), shape, dropped in zip(owned, geometries, left_out.tolist(), strict=True):
         if dropped:
             continue
         if mark.ignored:
@@ -58,6 +69,22 @@ def assemble(images: list[Entry], finder: ImageFinder, format: str, notes: list[
         for entry, size, found, unsure, others in zip(images, sizes, animals, ignored, rejected, strict=True)
     )
     return Labels(tuple(labelled), format, tuple(notes))
+
+
+def _fully_marked(images: list[Entry], notes: list[str]) -> list[Entry]:
+    """An image with an animal that has no shape must not be taught as ground."""
+
+    def unmarked(entry: Entry) -> set[str]:
+        named = {label.casefold() for label in entry.named if not _NO_ANIMAL.fullmatch(label)}
+        return named and named - {mark.label.casefold() for mark in entry.marks if mark}
+
+    if not (partial := [entry for entry in images if unmarked(entry)]):
+        return images
+    what = f"{len(partial)} images, such as {partial[0].path.name}, are said to hold an animal that has no shape"
+    if len(partial) == len(images):
+        raise ValueError(f"{what}; mark each animal with a point, a box or an outline")
+    notes.append(f"{what}, and are left out")
+    return [entry for entry in images if not unmarked(entry)]
 
 
 def _group(entry: Entry) -> str | None:

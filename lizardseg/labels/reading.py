@@ -11,11 +11,26 @@ from lizardseg.labels.annotations import Labels
 from lizardseg.labels.assembly import assemble
 from lizardseg.labels.decisions import is_reviewed
 from lizardseg.labels.finder import DEPTH, ImageFinder
-from lizardseg.labels.formats import answers, coco, cvat, gis, labelme, tables, via, voc, yolo
+from lizardseg.labels.formats import (
+    answers,
+    arcgis,
+    coco,
+    cvat,
+    dotdotgoose,
+    gis,
+    imagej,
+    label_studio,
+    labelme,
+    tables,
+    via,
+    voc,
+    yolo,
+    zooniverse,
+)
 from lizardseg.labels.formats.masks import find_masks, read_masks
 from lizardseg.labels.formats.reviewed import read_reviewed
-from lizardseg.labels.parsing.documents import Document, blamed_on
-from lizardseg.labels.parsing.entries import Entry, NoLabelsError, NoMosaicError, Reader, UnknownFormatError
+from lizardseg.labels.parsing.documents import Document, blamed_on, opening
+from lizardseg.labels.parsing.entries import Entry, NoLabelsError, NotLabelsError, Reader, UnknownFormatError
 
 READERS = (
     gis.READER,
@@ -25,14 +40,20 @@ READERS = (
     via.READER_3,
     cvat.READER,
     voc.READER,
+    dotdotgoose.READER,
+    imagej.READER,
+    label_studio.READER,
+    zooniverse.READER,
+    arcgis.READER,
     answers.READER,
     tables.READER,
     yolo.READER,
 )
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
-_LIKELY = (".json", ".geojson", ".xml", ".csv", ".tsv", ".gpkg", ".shp", *_SPREADSHEETS)
+_LIKELY = (".json", ".geojson", ".xml", ".csv", ".tsv", ".gpkg", ".shp", ".pnt", *_SPREADSHEETS)
 _SIDECARS = (".aux.xml", ".shp.xml", ".tif.xml")
-_NOT_LABELS = ("_classes.csv", "notes.json")  # Roboflow's and Label Studio's lists of classes
+# Roboflow's and Label Studio's lists of classes, and ArcGIS's statistics.
+_NOT_LABELS = ("_classes.csv", "notes.json", "esri_accumulated_stats.json")
 _DATA_SET_FILES = (".yaml", ".yml", ".data", ".names")
 
 
@@ -49,6 +70,8 @@ def read_labels(path: PathLike, images: PathLike | None = None, bands: Sequence[
             raise LabelError(f"{given}: no such file or folder")
     if path.is_dir() and is_reviewed(path):
         return read_reviewed(path)
+    if path.is_dir() and path.suffix.lower() == ".gdb":
+        raise LabelError(f"{path}: a file geodatabase; export the layer as a GeoPackage or shapefile")
     if (path / "model.json").is_file():
         raise LabelError(f"{path}: a model, not labels; pass it with --model")
     if (path / "survey.json").is_file():
@@ -67,6 +90,7 @@ def read_labels(path: PathLike, images: PathLike | None = None, bands: Sequence[
             raise UnknownFormatError(_why_unknown(path))
         if not found.entries:
             raise ValueError("lists no images; add them in the labelling tool and export again")
+        arcgis.name_classes(found.entries.values(), finder.root)
         return assemble(list(found.entries.values()), finder, " and ".join(found.formats), found.notes())
 
 
@@ -83,7 +107,7 @@ class _Collection:
 
     def read(self, path: Path) -> Reader | None:
         """Add a file's labels and return its reader, or None if it is in no known format."""
-        if is_image(path.name) or path.suffix.lower() in _SPREADSHEETS:
+        if is_image(path.name) or _is_spreadsheet(path):
             return None
         with blamed_on(path):
             document = Document(path, self.finder)
@@ -101,6 +125,8 @@ class _Collection:
             first = own.setdefault(entry.path, entry)
             if first is not entry:
                 first.marks += entry.marks
+                first.people |= entry.people
+                first.named |= entry.named
         for path, entry in own.items():
             earlier = self._sources.setdefault(path, source)
             if earlier != source and set(self.entries[path].marks) != set(entry.marks):
@@ -117,7 +143,7 @@ class _Collection:
 
 def _read_folder(folder: Path, found: _Collection) -> None:
     unknown: list[Path] = []
-    unplaced: list[NoMosaicError] = []
+    unplaced: list[NotLabelsError] = []
     if not ((main := folder / "labels.json").is_file() and found.read(main)):
         files = [path for path in walk(folder, DEPTH) if not path.name.lower().endswith(_SIDECARS)]
         for path in files:
@@ -125,7 +151,7 @@ def _read_folder(folder: Path, found: _Collection) -> None:
                 try:
                     if not found.read(path) and path.suffix.lower() in _LIKELY:
                         unknown.append(path)
-                except NoMosaicError as error:
+                except NotLabelsError as error:
                     unplaced.append(error)
         if masks := find_masks(folder, files, found.finder):
             if found.entries:
@@ -150,16 +176,23 @@ def _read_folder(folder: Path, found: _Collection) -> None:
             found.remarks.append(f"{len(left)} images, such as {left[0].name}, are not in the labels and are left out")
 
 
+def _is_spreadsheet(path: Path) -> bool:
+    """ImageJ gives its tab-separated Results a spreadsheet's name."""
+    return path.suffix.lower() in _SPREADSHEETS and b"\tX\tY" not in opening(path)
+
+
 def _why_unknown(path: Path) -> str:
     suffix = path.suffix.lower()
     if is_image(path.name):
         return f"{path}: an image, not labels; give the label file, and the image with --images"
-    if suffix in _SPREADSHEETS:
+    if _is_spreadsheet(path):
         return f"{path}: a spreadsheet; save it as CSV"
+    if suffix == ".roi" or path.name.lower() == "roiset.zip":
+        return f"{path}: ImageJ's selections; open them in ImageJ, measure, and save the Results as CSV"
     if suffix == ".zip":
         return f"{path}: an archive; unpack it and give the folder"
     if not path.stat().st_size:
         return f"{path}: the file is empty; export the labels again"
     if suffix in (".csv", ".tsv"):
         return f"{path}: no columns of coordinates found; head them image,x,y or image,xmin,ymin,xmax,ymax"
-    return f"{path}: not in a known label format; export as COCO, VIA, LabelMe, CVAT, VOC, YOLO, CSV or a GIS layer"
+    return f"{path}: not in a known label format; export as COCO, Pascal VOC, YOLO, a CSV of image,x,y or a GIS layer"

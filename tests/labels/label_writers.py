@@ -185,6 +185,81 @@ def yolo(folder, animals, _):
     return folder
 
 
+def dotdotgoose(folder, animals, name):
+    points = {
+        written: {a.label: [dict(zip("xy", a.points[0], strict=True))] for a in found}
+        for _, written, found in _by_image(animals, name)
+    }
+    return save(folder / "survey.pnt", {"classes": CLASSES, "points": points, "colors": {}})
+
+
+def cell_counter(folder, animals, name):
+    counter = "<Marker_Type><Name>{}</Name><Marker><MarkerX>{}</MarkerX><MarkerY>{}</MarkerY></Marker></Marker_Type>\n"
+    for image, written, found in _by_image(animals, name):
+        text = f"<Image_Properties><Image_Filename>{written}</Image_Filename></Image_Properties>\n<Marker_Data>"
+        text += "".join(counter.format(a.label, *_flat(a)) for a in found) + "</Marker_Data>"
+        save((folder / image).with_suffix(".xml"), f"<CellCounter_Marker_File>{text}</CellCounter_Marker_File>")
+    return folder
+
+
+def _in_per_cent(a):
+    x, y, width, height = (np.array(_xywh(a)) * 100 / (WIDTH, HEIGHT, WIDTH, HEIGHT)).tolist()
+    return {
+        "box": {"x": x, "y": y, "width": width, "height": height, "rotation": 0, "rectanglelabels": [a.label]},
+        "point": {"x": x, "y": y, "width": 0.5, "keypointlabels": [a.label]},
+        "outline": {"points": (np.array(a.points) * 100 / (WIDTH, HEIGHT)).tolist(), "polygonlabels": [a.label]},
+    }[a.kind]
+
+
+def label_studio(folder, animals, name):
+    tasks = [
+        {"data": {"image": written}, "annotations": [{"result": [{"value": _in_per_cent(a)} for a in found]}]}
+        for _, written, found in _by_image(animals, name)
+    ]
+    return save(folder / "export.json", tasks)
+
+
+def _flat_tasks(animals, name):
+    return [
+        {"annotation_id": n, "annotator": 1, "image": written, "label": list(map(_in_per_cent, found)), "lead_time": 9}
+        for n, (_, written, found) in enumerate(_by_image(animals, name), 1)
+    ]
+
+
+def label_studio_min(folder, animals, name):
+    return save(folder / "export.json", _flat_tasks(animals, name))
+
+
+def label_studio_csv(folder, animals, name):
+    tasks = [task | {"label": json.dumps(task["label"])} for task in _flat_tasks(animals, name)]
+    return save_rows(folder / "export.csv", [tasks[0], *(task.values() for task in tasks)])
+
+
+def _zooniverse_mark(a):
+    shape = {
+        "box": dict(zip(("x", "y", "width", "height"), _xywh(a), strict=True)),
+        "point": dict(zip("xy", a.points[0], strict=True)),
+        "outline": {"points": [{"x": x, "y": y} for x, y in a.points]},
+    }
+    return {"tool": 0, "tool_label": a.label, **shape[a.kind]}
+
+
+def zooniverse(folder, animals, name):
+    rows = [["classification_id", "user_name", "annotations", "subject_data"]]
+    for _, written, found in _by_image(animals, name):
+        tasks = [{"task": "T0", "value": "Yes"}, {"task": "T1", "value": list(map(_zooniverse_mark, found))}]
+        for volunteer in ("ana", "bo"):
+            rows.append([len(rows), volunteer, json.dumps(tasks), json.dumps({"7": {"retired": None, "#f": written}})])
+    return save_rows(folder / "classifications.csv", rows)
+
+
+def kitti(folder, animals, _):
+    for image, _, found in _by_image(animals, str):
+        lines = ("{} 0.00 0 0.00 {} {} {} {} 0 0 0 0 0 0 0\n".format(a.label, *_flat(a)) for a in found)
+        save((folder / image).with_suffix(".txt"), "".join(lines))
+    return folder
+
+
 def _table(header, row):
     def write(folder, animals, name):
         return save_rows(
@@ -210,6 +285,30 @@ def _layer(suffix, crs):
     return write
 
 
+def _on_the_ground(a, crs):
+    to_crs = pyproj.Transformer.from_crs(CRS, crs, always_xy=True)
+    x, y = shapely.get_coordinates(geometry(a)).T
+    return np.column_stack(to_crs.transform(500_000 + x / 100, 4_000_000 - y / 100)).tolist()
+
+
+def kml(folder, animals, _):
+    text = '<kml xmlns="http://www.opengis.net/kml/2.2"><Document>\n'
+    for a in animals:
+        xy = "<coordinates>{}</coordinates>".format(" ".join(f"{x},{y},0" for x, y in _on_the_ground(a, "EPSG:4326")))
+        ring = f"<Polygon><outerBoundaryIs><LinearRing>{xy}</LinearRing></outerBoundaryIs></Polygon>"
+        shape = f"<Point>{xy}</Point>" if a.kind == "point" else ring
+        text += f"<Placemark><name>{a.label}</name>{shape}</Placemark>\n"
+    return save(folder / "layer.kml", text + "</Document></kml>")
+
+
+def esri_json(folder, animals, _):
+    features = [
+        {"attributes": {"Classname": a.label}, "geometry": {"rings": [_on_the_ground(a, CRS)]}} for a in animals
+    ]
+    content = {"geometryType": "esriGeometryPolygon", "spatialReference": {"wkid": 32633}, "features": features}
+    return save(folder / "layer.json", content)
+
+
 ALL = ("box", "outline", "point")
 # name: (writer, the format reported, the kinds of shape that it holds)
 WRITERS = {
@@ -224,6 +323,18 @@ WRITERS = {
     "cvat": (cvat, "CVAT", ALL),
     "voc": (voc, "Pascal VOC", ("box",)),
     "yolo": (yolo, "YOLO", ("box", "outline")),
+    "dotdotgoose": (dotdotgoose, "DotDotGoose", ("point",)),
+    "dotdotgoose csv": (
+        _table("estudio imagen clase x y", lambda a, i: ["s", i, a.label, *_flat(a)]),
+        "table",
+        ("point",),
+    ),
+    "cell counter": (cell_counter, "ImageJ Cell Counter", ("point",)),
+    "label studio": (label_studio, "Label Studio", ALL),
+    "label studio min": (label_studio_min, "Label Studio", ALL),
+    "label studio csv": (label_studio_csv, "Label Studio", ALL),
+    "zooniverse": (zooniverse, "Zooniverse", ALL),
+    "kitti": (kitti, "KITTI", ("box",)),
     "deepforest": (
         _table("image_path xmin ymin xmax ymax label", lambda a, i: [i, *_flat(a), a.label]),
         "table",
@@ -238,6 +349,8 @@ LAYERS = {
     "geojson": (_layer("geojson", "EPSG:4326"), "GIS layer", ALL[1:]),
     "projected geojson": (_layer("geojson", CRS), "GIS layer", ALL[1:]),
     "geopackage": (_layer("gpkg", "EPSG:3857"), "GIS layer", ALL[1:]),
+    "kml": (kml, "GIS layer", ALL[1:]),
+    "esri json": (esri_json, "GIS layer", ("box",)),
     "shapefile": (_layer("shp", CRS), "GIS layer", ("box",)),
 }
 

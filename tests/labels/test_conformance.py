@@ -12,7 +12,7 @@ from tests.labels.label_writers import HEIGHT, LAYERS, WIDTH, WRITERS, geometry,
 
 EVERY = WRITERS | LAYERS
 every_format = pytest.mark.parametrize("format", EVERY)
-text_formats = pytest.mark.parametrize("format", [*WRITERS, "geojson"])
+text_formats = pytest.mark.parametrize("format", [*WRITERS, "geojson", "kml", "esri json"])
 
 
 def assert_scene(labels, animals):
@@ -35,7 +35,7 @@ def test_every_reader_is_covered():
 def test_reads_the_scene_from_its_file_or_its_folder(format, tmp_path):
     path, animals = write(format, tmp_path)
     before = sorted(tmp_path.iterdir())
-    for given in (path, tmp_path):
+    for given in (path,) if format == "kml" else (path, tmp_path):  # In a folder, it is most often a boundary.
         assert_scene(labels := read_labels(given), animals)
         assert labels.format == EVERY[format][1]
     assert sorted(tmp_path.iterdir()) == before

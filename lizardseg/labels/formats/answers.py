@@ -28,7 +28,11 @@ def _read(document: Document) -> Iterable[Entry]:
     header = _header(document.text)
     assert header
     sheet = read_sheet(document.text, *header)
-    labels = class_column(sheet.columns, len(sheet.lines), document.notes)
+    labels = class_column(
+        {name: sheet.columns[name] for name in sheet.columns if name not in COLUMNS[:4]},
+        len(sheet.lines),
+        document.notes,
+    )
     places = shapes.plausible(np.nan_to_num(coordinates := sheet.numbers(["x", "y"])))
     complete = ~np.isnan(coordinates).any(1)
     latest = {}

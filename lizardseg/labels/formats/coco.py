@@ -34,8 +34,11 @@ def _read(document: Document) -> Iterable[Entry]:
             raise ValueError(f"annotation {note.get('id')} is on image_id {note['image_id']!r}, which is not listed")
         if names and category is not None and str(category) not in names:
             raise ValueError(f"annotation {note.get('id')} has category_id {category!r}, which is not listed")
-        mark = _mark(names.get(str(category), "" if category is None else str(category)), note)
-        entry.marks.append(mark._replace(ignored=True) if mark and _is_crowd(note) else mark)
+        label = names.get(str(category), "" if category is None else str(category))
+        if mark := _mark(label, note):
+            entry.marks.append(mark._replace(ignored=True) if _is_crowd(note) else mark)
+        else:  # Camera-trap sets name an image's species this way.
+            entry.named.add(label)
     traced = any(isinstance(note.get("segmentation"), dict) for note in content.get("annotations") or [])
     return entries.values() if traced else shapes.unmask_boxes(entries.values())
 

@@ -12,10 +12,12 @@ from lizardseg.labels.parsing.entries import Entry, Mark, Reader, stated_size
 def _read(document: Document) -> Iterator[Entry]:
     if document.xml.find("track") is not None:
         raise ValueError("it holds video tracks; export it as 'CVAT for images'")
+    drawn = {shape.get("label") for shape in document.xml.iterfind("image/*") if shape.tag != "tag"}
     for image in document.xml.iterfind("image"):
-        marks = [(shape.get("group_id"), mark) for shape in image for mark in _marks(shape)]
+        marks = [(int(shape.get("group_id") or 0) or None, mark) for shape in image for mark in _marks(shape)]
         size = stated_size(image.get("width"), image.get("height"))
-        yield Entry(document.image(image.attrib["name"]), shapes.joined(marks), size)
+        named = {label for tag in image.iterfind("tag") if (label := tag.get("label", "")) in drawn}
+        yield Entry(document.image(image.attrib["name"]), shapes.joined(marks), size, named=named)
 
 
 def _marks(shape: Element) -> list[Mark | None]:

@@ -13,29 +13,37 @@ from lizardseg.imagery import Georef, Raster
 from lizardseg.imagery.georef import LONLAT
 from lizardseg.labels.finder import MissingImageError
 from lizardseg.labels.parsing import shapes
-from lizardseg.labels.parsing.classes import as_name, class_column, key
+from lizardseg.labels.parsing.classes import as_name, class_column, key, person_column
 from lizardseg.labels.parsing.documents import Document
 from lizardseg.labels.parsing.entries import Entry, NoMosaicError, Reader
-from lizardseg.labels.parsing.layers import binary_driver, could_be_degrees, from_geojson, is_geojson, read_layer
+from lizardseg.labels.parsing.layers import could_be_degrees, is_layer, layer_in
 
 _PIXELS = Georef("", (1, 0, 0, 0, 1, 0, 0, 0, 1))
 _BELOW_THE_AXIS = Georef("", (1, 0, 0, 0, -1, 0, 0, 0, 1))  # where a GIS draws a plain photo
 
 
 def _read(document: Document) -> Iterable[Entry]:
-    layer = read_layer(document.path) if binary_driver(document.path) else from_geojson(document.json)
+    layer = layer_in(document)
     labels = class_column(layer.fields, len(layer.shapes), document.notes)
     # QGIS calls a new layer WGS 84, even over a picture that has no CRS.
     crs = None if layer.crs == LONLAT and not could_be_degrees(layer.shapes) else layer.crs
     headings = ("imagepath",) if crs else ("imagepath", "image")  # on the ground, an `image` is a close-up
     names = next((list(map(as_name, column)) for name, column in layer.fields.items() if key(name) in headings), None)
-    return place(document, layer.shapes, labels, crs, names)
+    return place(document, layer.shapes, labels, crs, names, person_column(layer.fields, len(labels)))
 
 
 def place(
-    document: Document, ground: np.ndarray, labels: list[str], crs: str | None, names: Sequence[str] | None
+    document: Document,
+    ground: np.ndarray,
+    labels: list[str],
+    crs: str | None,
+    names: Sequence[str] | None,
+    people: Sequence[str],
 ) -> list[Entry]:
-    """An entry for each image that some shape lies on. `names` gives each shape's image, where the file says."""
+    """An entry for each image that some shape lies on.
+
+    `names`: each shape's image, where the file says. `people`: who drew it.
+    """
     if not len(ground):
         raise ValueError("holds no shapes; export it again")
     candidates = _candidates(document, names, crs)
@@ -55,7 +63,11 @@ def place(
         if tries := [(rows, pixels) for rows, pixels in tries if len(rows)]:
             rows, pixels = next((found for found in tries if 2 * len(found[0]) > len(chosen or ground)), tries[0])
             pairs = zip(rows.tolist(), pixels, strict=True)
-            marks = [mark for row, shape in pairs for mark in shapes.from_geometry(labels[row], shape)]
+            marks = [
+                mark
+                for row, shape in pairs
+                for mark in shapes.signed(shapes.from_geometry(labels[row], shape), people[row])
+            ]
             entries.append(Entry(path, marks, size))
             hits[rows] += 1
     if not entries and crs and unplaced and unplaced == list(candidates):
@@ -129,4 +141,4 @@ def _why_nowhere(document: Document, ground: np.ndarray, tried: list[Path], crs:
     return f"no shape, such as ({x:.8g}, {y:.8g}), lies on {where}; check the CRS, the order of x and y, and --images"
 
 
-READER = Reader("GIS layer", lambda document: bool(binary_driver(document.path)) or is_geojson(document.json), _read)
+READER = Reader("GIS layer", is_layer, _read)

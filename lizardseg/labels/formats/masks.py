@@ -1,6 +1,7 @@
 """Images with a mask each: two-tone with hard or soft edges, class numbers, a palette or colours."""
 
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from PIL import PngImagePlugin
 from lizardseg.errors import LabelError
 from lizardseg.imagery import read_mask
 from lizardseg.imagery.discovery import is_picture
+from lizardseg.imagery.formats import identify, require_fits
+from lizardseg.imagery.raster import open_source
 from lizardseg.labels.finder import MASK_FOLDER, ImageFinder, MissingImageError, mask_folder
 from lizardseg.labels.parsing import shapes
 from lizardseg.labels.parsing.classes import names_files, read_names
@@ -19,6 +22,7 @@ from lizardseg.labels.parsing.documents import blamed_on
 from lizardseg.labels.parsing.entries import Entry, Mark
 
 _MASK_SUFFIX = re.compile(r"[-_. ](mask|seg|gt|label)$", re.IGNORECASE)
+_ARCGIS_CHIP = re.compile(r"\d{9,}\.tif")
 _LOSSY = (".jpg", ".jpeg")
 _FULL = 255
 _COLOUR = 1 << 32  # added to packed RGB, so that no colour is taken for a class number
@@ -57,22 +61,18 @@ def _mirrors(top: Path, pictures: list[Path], finder: ImageFinder) -> bool:
 def read_masks(masks: dict[Path, str], finder: ImageFinder, notes: list[str]) -> list[Entry]:
     """An outline for each connected region of one value."""
     finder.exclude(masks)
+    images = {path: _image_of(path, name, finder) for path, name in masks.items()}
+    if _in_class_folders(masks, images):
+        return [_class_mask(path, image, finder) for path, image in images.items()]
     entries: dict[Path, Entry] = {}
     owners: dict[Path, Path] = {}
     regions, covered = [], []
-    for path, name in masks.items():
+    for path, image in images.items():
         with blamed_on(path):
-            try:
-                image = finder.find(name, path)
-            except MissingImageError:
-                image = finder.find(_MASK_SUFFIX.sub("", name), path)
             if owners.setdefault(image, path) != path:
                 raise ValueError(f"{owners[image]} is a mask of {image.name} too; keep one of them")
             entries[image] = Entry(image, size=(size := finder.size(image)))
-            values = _values(path)
-            if values.shape[::-1] != size:
-                sizes = "the mask is {}×{} px, but {} is {}×{}".format(*values.shape[::-1], image.name, *size)
-                raise ValueError(f"{sizes}; save the mask at the image's size")
+            _require_size(values := _values(path), image, size)
             covered.append(np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]]).astype(bool).mean())
             regions.append(_regions(values))
     first = next(iter(masks))
@@ -85,6 +85,47 @@ def read_masks(masks: dict[Path, str], finder: ImageFinder, notes: list[str]) ->
     for entry, found in zip(entries.values(), regions, strict=True):
         entry.marks = [Mark(names[value] or "", "outline", shape, names[value] is None) for value, shape in found]
     return list(entries.values())
+
+
+def _image_of(mask: Path, name: str, finder: ImageFinder) -> Path:
+    with blamed_on(mask):
+        try:
+            return finder.find(name, mask)
+        except MissingImageError:
+            return finder.find(_MASK_SUFFIX.sub("", name), mask)
+
+
+def _require_size(values: np.ndarray, image: Path, size: tuple[int, int]) -> None:
+    if values.shape[::-1] != size:
+        sizes = "the mask is {}×{} px, but {} is {}×{}".format(*values.shape[::-1], image.name, *size)
+        raise ValueError(f"{sizes}; save the mask at the image's size")
+
+
+def _in_class_folders(masks: dict[Path, str], images: dict[Path, Path]) -> bool:
+    """Whether the masks are in a folder for each class, as opposed to folders that mirror the images'."""
+    if any(len(Path(name).parts) != 2 or path.parent.name == images[path].parent.name for path, name in masks.items()):
+        return False
+    in_folders = {(path.parent, image) for path, image in images.items()}
+    return len(set(images.values())) < len(in_folders) or all(_ARCGIS_CHIP.fullmatch(path.name) for path in masks)
+
+
+def _class_mask(path: Path, image: Path, finder: ImageFinder) -> Entry:
+    """ArcGIS numbers a class's animals, and gives those that overlap bands of their own."""
+    entry = Entry(image, size=(size := finder.size(image)))
+    with blamed_on(path):
+        if identify(path) == "GTiff":
+            with closing(open_source(path, "GTiff")) as source:
+                require_fits(path, source.width, source.height)
+                bands = list(np.moveaxis(np.nan_to_num(source.values()).astype(int), 2, 0))
+        else:
+            bands = [_values(path)]
+        for band in bands:
+            _require_size(band, image, size)
+            regions = _regions(band)
+            numbered = len({region.value for region in regions}) > 1
+            marks = [(value if numbered else None, Mark(path.parent.name, "outline", one)) for value, one in regions]
+            entry.marks += shapes.joined(marks)
+    return entry
 
 
 def _values(path: Path) -> np.ndarray:

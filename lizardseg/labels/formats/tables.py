@@ -9,9 +9,10 @@ import shapely
 
 from lizardseg.imagery.discovery import is_image
 from lizardseg.imagery.georef import LONLAT
+from lizardseg.labels.formats import table_dialects
 from lizardseg.labels.formats.gis import place
 from lizardseg.labels.parsing import shapes
-from lizardseg.labels.parsing.classes import BLANKS, class_column
+from lizardseg.labels.parsing.classes import BLANKS, person_column
 from lizardseg.labels.parsing.documents import Document
 from lizardseg.labels.parsing.entries import Entry, Mark, Reader
 from lizardseg.labels.parsing.limits import MAX_NESTING, require_within
@@ -31,7 +32,7 @@ _LAYOUTS = {
         *[f"{corner} {size}" for corner in ("x y", "xmin ymin", "left top") for size in _SIZES],
     ],
     "centre and size": [f"{centre} {size}" for centre in _CENTRES for size in _SIZES],
-    "point": ["x y", *_CENTRES, "pixelx pixely", "pointx pointy", "xcoord ycoord", "col row"],
+    "point": ["x y", *_CENTRES, "pixelx pixely", "pointx pointy", "xcoord ycoord", "col row", "xm ym"],
     "degrees": ["lon lat", "long lat", "lng lat", "longitude latitude", "decimallongitude decimallatitude"],
     "grid": ["easting northing"],
 }
@@ -53,6 +54,18 @@ def _layouts(keys: Collection[str]) -> dict[str, list[str]]:
 
 def _header(text: str) -> tuple[str, int, list[str]] | None:
     return find_header(text, _layouts) or _implied_header(text)
+
+
+def _recognises(document: Document) -> bool:
+    """Prose, logs and code can mention x and y too, so the row below must be one of a table."""
+    if not (header := _header(document.text)):
+        return False
+    delimiter, header_line, keys = header
+    if delimiter != " " and document.path.suffix.lower() in (".csv", ".tsv"):
+        return True
+    below = [cells for line, cells in dict(opening_rows(document.text))[delimiter] if line > header_line]
+    has_shape = (sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 1 or "(" in "".join(cells) for cells in below)
+    return any(shaped and abs(len(cells) - len(keys)) <= 1 for cells, shaped in zip(below, has_shape, strict=True))
 
 
 def _implied_header(text: str) -> tuple[str, int, list[str]] | None:
@@ -86,18 +99,22 @@ def _read(document: Document) -> Iterable[Entry]:
     header = _header(document.text)
     assert header
     sheet = read_sheet(document.text, *header)
-    layouts, names = _layouts(sheet.columns), _image_names(sheet)
+    layouts, image_column = _layouts(sheet.columns), _image_column(sheet)
+    names = None if image_column is None else list(map(_file_name, sheet.columns[image_column]))
     if not sheet.lines:
         raise ValueError("the table has a header and no rows; export it again")
+    table_dialects.refuse_totals(document, sheet)
     if {"score", "scores", "confidence"} & set(sheet.columns):
         document.notes.append("the table has scores, so it may be a model's output; every row is taken as true")
-    others = {name: column for name, column in sheet.columns.items() if column is not names}
-    labels = class_column(others, len(sheet.lines), document.notes)
-    found = _shapes(sheet, layouts, labels)
+    used = {image_column, *(name for names in _layouts(sheet.columns).values() for name in names)}
+    labels = table_dialects.classes(sheet, used, document.notes)
+    people = person_column(sheet.columns, len(sheet.lines))
+    found = list(map(shapes.signed, _shapes(sheet, layouts, labels), people))
     if names is None or set(layouts) & set(_ON_THE_GROUND) or _in_map_units(document, names, found):
-        return _read_over_mosaic(document, found, LONLAT if "degrees" in layouts else None, names)
+        placed = _read_over_mosaic(document, found, LONLAT if "degrees" in layouts else None, names)
+        return table_dialects.as_the_tool_meant(document, sheet, placed)
     entries: dict[str, Entry] = {}
-    for line, name, marks in zip(sheet.lines, names, found, strict=True):
+    for row, (line, name, marks) in enumerate(zip(sheet.lines, names, found, strict=True)):
         if not marks and not is_image(name) and (not name or " " in name):
             document.notes.append(f"line {line} has no image and no coordinates, and is passed over")
             continue
@@ -105,23 +122,35 @@ def _read(document: Document) -> Iterable[Entry]:
             raise ValueError(f"line {line} names no image; fill it in on every row")
         if name not in entries:
             entries[name] = Entry(document.image(name))
-        entries[name].marks += marks
+        entries[name].marks += [mark for mark in marks if not ("corners" in layouts and _stands_for_none(mark))]
+        entries[name].people.add(people[row])
+        if labels[row] and not marks:
+            entries[name].named.add(labels[row])
     _undo_image_sized_boxes(document, entries.values(), layouts)
-    return shapes.unmask_boxes(entries.values())
+    return table_dialects.as_the_tool_meant(document, sheet, shapes.unmask_boxes(entries.values()))
 
 
-def _image_names(sheet: Sheet) -> Sequence[str] | None:
+def _image_column(sheet: Sheet) -> str | None:
     """The column of image files. Its content counts for more than its heading."""
     headed = [name for name in sheet.columns if _IMAGE.fullmatch(name)]
     for name in [*headed, *sheet.columns]:
-        if any(map(is_image, sheet.columns[name][:100])):
-            return sheet.columns[name]
-    return sheet.columns[headed[0]] if headed else None
+        if any(is_image(_file_name(cell)) for cell in sheet.columns[name][:100]):
+            return name
+    return headed[0] if headed else None
+
+
+def _file_name(cell: str) -> str:
+    """ImageJ adds a selection's name after a colon."""
+    before = cell.rpartition(":")[0]
+    return before if is_image(before) else cell
 
 
 def _in_map_units(document: Document, names: Sequence[str], found: list[list[Mark | None]]) -> bool:
     """Whether the first shape is far past the pixels of its image, and that is a mosaic."""
-    name, mark = next(((name, marks[0]) for name, marks in zip(names, found, strict=True) if marks), ("", None))
+    drawn = (
+        (name, marks) for name, marks in zip(names, found, strict=True) if marks and not _stands_for_none(marks[0])
+    )
+    name, mark = next(((name, marks[0]) for name, marks in drawn), ("", None))
     if not (name and mark):
         return False
     with document.finder.open(document.image(name)) as raster:
@@ -164,9 +193,7 @@ def _shapes(sheet: Sheet, layouts: dict[str, list[str]], labels: list[str]) -> l
     for row in np.flatnonzero(partial).tolist():
         if not found[row]:
             raise ValueError(f"line {sheet.lines[row]}: a coordinate is missing; fill it in or remove the row")
-    return (
-        [[mark for mark in marks if not _stands_for_none(mark)] for marks in found] if "corners" in layouts else found
-    )
+    return found
 
 
 def _stands_for_none(mark: Mark | None) -> bool:
@@ -191,16 +218,17 @@ def _undo_image_sized_boxes(document: Document, entries: Iterable[Entry], layout
         entry.size = document.finder.size(entry.path)
         boxes = np.array([mark.shape for mark in entry.marks if mark and mark.kind == "box"]).reshape(-1, 4)
         if len(boxes) and np.allclose(boxes[:, 2:] - boxes[:, :2], entry.size):
-            entry.marks = [shapes.point(mark.label, *mark.shape[:2]) for mark in entry.marks if mark]
+            entry.marks = [mark._replace(kind="point", shape=mark.shape[:2]) for mark in entry.marks if mark]
 
 
 def _read_over_mosaic(
     document: Document, found: list[list[Mark | None]], crs: str | None, names: Sequence[str] | None
-) -> Iterable[Entry]:
-    rows = [(row, mark) for row, marks in enumerate(found) for mark in marks if mark]
+) -> list[Entry]:
+    rows = [(row, mark) for row, marks in enumerate(found) for mark in marks if mark and not _stands_for_none(mark)]
     marks = [mark for _, mark in rows]
     images = None if names is None else [names[row] for row, _ in rows]
-    return place(document, shapes.geometries(marks), [mark.label for mark in marks], crs, images)
+    labels, people = [mark.label for mark in marks], [mark.by for mark in marks]
+    return place(document, shapes.geometries(marks), labels, crs, images, people)
 
 
-READER = Reader("table", lambda document: _header(document.text) is not None, _read)
+READER = Reader("table", _recognises, _read)

@@ -1,6 +1,5 @@
 """The VGG Image Annotator, versions 1 to 3: projects, JSON exports and CSV exports."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,7 +8,7 @@ from lizardseg.labels.parsing import shapes
 from lizardseg.labels.parsing.classes import class_column
 from lizardseg.labels.parsing.documents import Document
 from lizardseg.labels.parsing.entries import Entry, Mark, Reader
-from lizardseg.labels.parsing.sheets import find_header, read_sheet
+from lizardseg.labels.parsing.sheets import find_header, json_cell, read_sheet
 
 # An image's name, one shape on it if it has any, and that shape's attributes.
 Region = tuple[str, dict[str, Any] | list[float] | None, dict[str, Any]]
@@ -83,13 +82,6 @@ def _json_regions(content: dict[str, Any]) -> Iterator[Region]:
             yield file["filename"], region["shape_attributes"], region.get("region_attributes") or {}
 
 
-def _cell(line: int, text: str) -> Any:
-    try:
-        return json.loads(text) if text else None
-    except (ValueError, RecursionError):
-        raise ValueError(f"line {line}: {text[:40]!r} is not valid JSON; export the labels again") from None
-
-
 def _csv_header(document: Document) -> tuple[str, int, list[str]] | None:
     return find_header(document.text, lambda keys: {"filename", "regionshapeattributes"} <= set(keys))
 
@@ -103,7 +95,7 @@ def _read(document: Document) -> Iterable[Entry]:
         for name in ("filename", "regionshapeattributes", "regionattributes")
     )
     regions = (
-        (name, _cell(line, shape), _cell(line, attributes) or {})
+        (name, json_cell(line, shape), json_cell(line, attributes) or {})
         for line, name, shape, attributes in zip(sheet.lines, *columns, strict=True)
     )
     return _entries(document, regions)
@@ -139,10 +131,12 @@ def _read_3(document: Document) -> Iterable[Entry]:
         return _entries(document, _project_regions(document.json))
     listed = re.search(r'(?m)^"?# ATTRIBUTES? = (\{.*\})', document.text[:1_000_000])
     sheet = read_sheet(document.text, *header)
-    attributes = _cell(1, listed[1].replace('""', '"') if listed[1].startswith('{""') else listed[1]) if listed else {}
+    attributes = (
+        json_cell(1, listed[1].replace('""', '"') if listed[1].startswith('{""') else listed[1]) if listed else {}
+    )
     columns = (sheet.columns[name] for name in ("filelist", "spatialcoordinates", "metadata"))
     regions = (
-        (_cell(line, files)[0], _cell(line, shape), _named(_cell(line, values) or {}, attributes))
+        (json_cell(line, files)[0], json_cell(line, shape), _named(json_cell(line, values) or {}, attributes))
         for line, files, shape, values in zip(sheet.lines, *columns, strict=True)
     )
     return _entries(document, regions)

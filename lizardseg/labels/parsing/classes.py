@@ -3,14 +3,36 @@
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from lizardseg.labels.parsing.documents import read_text
 from lizardseg.labels.parsing.limits import MAX_FILE_BYTES, require_within
 
-_CERTAIN = ("species", "label", "labelname", "classname", "class", "categoryname", "category", "labels", "classes")
-_POSSIBLE = ("name", "type", "animal", "object", "taxon", "cls", "classid", "categoryid")
+_CERTAIN = (
+    *("species", "label", "labelname", "classname", "class", "categoryname", "category", "labels", "classes"),
+    *("speciesname", "commonname", "scientificname", "toollabel"),
+    *("especie", "espécie", "espèce", "espece", "specie", "soort", "tierart", "clase", "classe", "klasse", "osztály"),
+)
+_POSSIBLE = ("name", "type", "animal", "object", "taxon", "cls", "classid", "categoryid", "classvalue")
+_PEOPLE = (
+    "classificationid",
+    "username",
+    "userid",
+    "user",
+    "volunteer",
+    "observer",
+    "annotator",
+    "labeller",
+    "labeler",
+)
+# Headings that say where, when or by whom, and so are no class.
+_NOT_A_CLASS = re.compile(
+    r".*(id|date|time|path|file|filename)|(image|photo|frame|tile|site|plot|transect|flight|survey|group|split|fold)s?"
+    r"|year|month|day|slice|answer|count|area|mean|min|max|value|[czt]pos|[xy]µm|z.*|wkt|geom(etry)?|confidence|scores?"
+)
+_MOST_CLASSES = 30
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _YAML = (".yaml", ".yml")
 _NAME_FILES = (
@@ -32,22 +54,54 @@ def as_name(value: Any) -> str:
 
 
 def class_column(columns: Mapping[str, Any], count: int, notes: list[str], lone: bool = False) -> list[str]:
-    """The class of each of `count` rows, or "". With `lone`, a column of any name serves if it is the only one."""
+    """The class of each of `count` rows, or "". With `lone`, a column of any name serves if it is the only one.
+
+    Any other column that might tell classes apart is named in `notes`.
+    """
     by_key = {key(name): name for name in columns}
+    labels = [""] * count
     for wanted in (*_CERTAIN, *_POSSIBLE, *(by_key if lone and len(by_key) == 1 else ())):
         if wanted in by_key and any(values := [as_name(value) for value in columns[by_key[wanted]]]):
             if wanted in _CERTAIN or not _are_identifiers(values):
-                return values
+                labels = values
+                break
             notes.append(f"{by_key[wanted]!r} tells animals apart, not classes; rename it 'class' if it is the class")
-    if lone and len(by_key) > 1:
-        notes.append(f"none of {', '.join(columns)} is read as the class; rename one 'class' to count by it")
-    return [""] * count
+    known = (*_CERTAIN, *_POSSIBLE)
+    others = [
+        name
+        for wanted, name in by_key.items()
+        if wanted not in _PEOPLE and (wanted in known or not _NOT_A_CLASS.fullmatch(wanted))
+        if _divides(columns[name], labels)
+    ]
+    if others:
+        rename = "make it the only column of classes" if any(labels) else "rename it 'class'"
+        notes.append(f"{', '.join(map(repr, others[:10]))} may hold classes but is not read; to count by one, {rename}")
+    return labels
+
+
+def _divides(column: Sequence[Any], labels: list[str]) -> bool:
+    """Whether a column has a few words or codes, and parts rows of one class."""
+    if len(set(map(as_name, islice(column, 20 * _MOST_CLASSES)))) > _MOST_CLASSES:  # spares reading a long one
+        return False
+    values = [as_name(value) for value in column]
+    numbers = [value for value in set(values) if re.fullmatch(r"[-+\d.,e ]+", value)]
+    is_measured = any(not value.isdigit() or len(value) > 2 for value in numbers)
+    if is_measured or _are_identifiers(values):
+        return False
+    return len(set(zip(labels, values, strict=True))) > len(set(labels))
+
+
+def person_column(columns: Mapping[str, Any], count: int) -> list[str]:
+    """Who marked each of `count` rows, or ""."""
+    by_key = {key(name): name for name in columns}
+    found = next((by_key[wanted] for wanted in _PEOPLE if wanted in by_key), None)
+    return [""] * count if found is None else [as_name(value) for value in columns[found]]
 
 
 def _are_identifiers(values: Sequence[str]) -> bool:
     distinct = set(values)
     numbered = len(distinct) == len(values) > 1 and all(re.search(r"\d", value) for value in distinct)
-    return numbered or len(distinct) > max(30, len(values) / 2)
+    return numbered or len(distinct) > max(_MOST_CLASSES, len(values) / 2)
 
 
 def names_files(folder: Path, given: Path | None) -> list[Path]:

@@ -26,6 +26,7 @@ from lizardseg.labels.parsing.limits import (
 )
 
 _LEADING = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
+_JSON_LIST = re.compile(rb"\[[\0\s]*[\[{\]]")  # as opposed to a table with a [title]
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
@@ -43,9 +44,10 @@ def blamed_on(path: Path) -> Iterator[None]:
         raise LabelError(f"{path}: a value is of the wrong kind ({error}); export the labels again") from error
 
 
-def first_character(path: Path) -> bytes:
+def opening(path: Path) -> bytes:
+    """A file's first bytes, after any byte-order mark and white space."""
     with path.open("rb") as file:
-        return file.read(4096).lstrip(_LEADING)[:1]
+        return file.read(4096).lstrip(_LEADING)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -99,27 +101,36 @@ def parse_xml(data: bytes) -> Element:
 
 
 class Document:
-    """`json` and `xml` are empty, and `text` is "", when the file is of another kind. Readers add to `notes`."""
+    """Of `json`, `records`, `xml` and `text`, all are empty but the file's own kind. Readers add to `notes`."""
 
     def __init__(self, path: Path, finder: ImageFinder) -> None:
         self.path, self.finder = path, finder
         self.notes: list[str] = []
-        self._first = first_character(path)
-        if path.suffix.lower().endswith("json") and self._first not in b"[<":
-            self._first = b"{"  # so that text before the brace is reported as such
+        start = opening(path)
+        self._is_xml = start.startswith(b"<")
+        by_name = path.suffix.lower().endswith("json") and not self._is_xml  # so that stray text is reported as such
+        self._is_json = by_name or start.startswith(b"{") or bool(_JSON_LIST.match(start))
 
     @cached_property
+    def _parsed(self) -> Any:
+        return parse_json(read_bytes(self.path)) if self._is_json else None
+
+    @property
     def json(self) -> dict[str, Any]:
-        content = parse_json(read_bytes(self.path)) if self._first == b"{" else {}
-        return content if isinstance(content, dict) else {}
+        return self._parsed if isinstance(self._parsed, dict) else {}
+
+    @cached_property
+    def records(self) -> list[dict[str, Any]]:
+        """The objects in a JSON list."""
+        return [one for one in self._parsed if isinstance(one, dict)] if isinstance(self._parsed, list) else []
 
     @cached_property
     def xml(self) -> Element:
-        return parse_xml(read_bytes(self.path)) if self._first == b"<" else Element("")
+        return parse_xml(read_bytes(self.path)) if self._is_xml else Element("")
 
     @cached_property
     def text(self) -> str:
-        return "" if self._first in (b"{", b"<") else read_text(self.path)
+        return "" if self._is_json or self._is_xml else read_text(self.path)
 
     def image(self, name: str, *alternatives: str) -> Path:
         """The image with the first of these names that exists."""

@@ -22,7 +22,11 @@ class UnknownFormatError(LabelError):
     """A file might hold labels, but not in any known format."""
 
 
-class NoMosaicError(LabelError):
+class NotLabelsError(LabelError):
+    """A file is readable but marks no animals. Beside labels, it is passed over."""
+
+
+class NoMosaicError(NotLabelsError):
     """A file holds places on the ground, and no image beside it is on the ground: it may be a flight's log."""
 
 
@@ -31,6 +35,7 @@ class Mark(NamedTuple):
 
     `label` is empty where the file names no class. `ignored` marks are neither animal nor ground. `length_px` is
     that of the line that a point stands for. `answer` is what a person said of a suggested place: True for an animal.
+    `by` is who drew it, where the file says.
     """
 
     label: str
@@ -39,16 +44,26 @@ class Mark(NamedTuple):
     ignored: bool = False
     length_px: float | None = None
     answer: bool | None = None
+    by: str = ""
 
 
 @dataclass(slots=True)
 class Entry:
-    """One image and its marks; None stands for a mark that encloses nothing. `size` is (width, height), if stated."""
+    """One image and its marks; None stands for a mark that encloses nothing. `size` is (width, height), if stated.
+
+    `people`: who looked at it, even if they marked nothing. `named`: classes said to be on it, with no place given.
+    """
 
     path: Path
     marks: list[Mark | None] = field(default_factory=list)
     size: tuple[int, int] | None = None
     group: str | None = None
+    people: set[str] = field(default_factory=set)
+    named: set[str] = field(default_factory=set)
+
+    @property
+    def everyone(self) -> set[str]:
+        return (self.people | {mark.by for mark in self.marks if mark}) - {""}
 
 
 class Reader(NamedTuple):

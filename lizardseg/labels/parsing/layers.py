@@ -1,4 +1,4 @@
-"""GIS layers: GeoJSON, GeoPackage and shapefile."""
+"""GIS layers: GeoJSON, GeoPackage, shapefile, KML and Esri JSON."""
 
 import re
 import sqlite3
@@ -16,7 +16,9 @@ from lizardseg.errors import LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery.formats import MAX_SIDECAR_BYTES, sidecar
 from lizardseg.imagery.georef import LONLAT
-from lizardseg.labels.parsing.documents import blamed_on, first_character, parse_json, read_bytes
+from lizardseg.labels.finder import ImageFinder
+from lizardseg.labels.parsing.documents import Document, blamed_on
+from lizardseg.labels.parsing.geojson_forms import from_esri_json, from_kml, is_esri_json, is_kmz, unpack_kmz
 from lizardseg.labels.parsing.limits import MAX_FILE_BYTES, MAX_OBJECTS, MAX_VALUES, require_within
 
 _MAGIC = {b"SQLite format 3\0": "GPKG", b"\0\0\x27\x0a": "ESRI Shapefile"}
@@ -47,16 +49,31 @@ def could_be_degrees(shapes: np.ndarray) -> bool:
 
 
 def read_layer(path: PathLike) -> Layer:
-    """Read a local GeoJSON, GeoPackage or shapefile. Raises LabelError."""
+    """Read a local GIS file. Raises LabelError."""
     path = Path(path)
     if not path.is_file():
-        raise LabelError(f"{path}: no such file; give a GeoJSON, GeoPackage or shapefile")
+        raise LabelError(f"{path}: no such file; give a GeoJSON, GeoPackage, KML file or shapefile")
     with blamed_on(path):
-        if binary_driver(path):
-            return _read_binary(path)
-        if first_character(path) == b"{" and is_geojson(content := parse_json(read_bytes(path))):
-            return from_geojson(content)
-        raise ValueError("not a GeoJSON, GeoPackage or shapefile (.shp); export the layer as one of those")
+        if not is_layer(document := Document(path, ImageFinder(path.parent, None, None))):
+            raise ValueError(
+                "not a GeoJSON, GeoPackage, KML file or shapefile (.shp); export the layer as one of those"
+            )
+        return layer_in(document)
+
+
+def is_layer(document: Document) -> bool:
+    if binary_driver(document.path) or is_kmz(document.path):
+        return True
+    return document.xml.tag == "kml" or is_geojson(document.json) or is_esri_json(document.json)
+
+
+def layer_in(document: Document) -> Layer:
+    """For a document that `is_layer`."""
+    if binary_driver(document.path):
+        return _read_binary(document.path)
+    if document.json:
+        return from_geojson(from_esri_json(document.json) if is_esri_json(document.json) else document.json)
+    return from_geojson(from_kml(unpack_kmz(document.path) if is_kmz(document.path) else document.xml))
 
 
 def from_geojson(content: dict[str, Any]) -> Layer:

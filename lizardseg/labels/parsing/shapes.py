@@ -1,6 +1,7 @@
 """The shapes that labelling tools draw, as marks."""
 
 import math
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,6 +13,8 @@ import shapely
 from affine import Affine
 
 from lizardseg.imagery.geometry import unit_circle
+from lizardseg.imagery.photos import upright_to_stored
+from lizardseg.labels.finder import ImageFinder
 from lizardseg.labels.parsing.entries import Entry, Mark
 from lizardseg.labels.parsing.limits import (
     MAX_COORDINATE,
@@ -23,6 +26,7 @@ from lizardseg.labels.parsing.limits import (
 )
 
 _CIRCLE = unit_circle(64)
+_BODY_PART = re.compile(r"(.*[\W_])?(head|snout|nose|beak|bill|eye|neck|tail|vent|cent(er|re))([\W_]?(tip|base))?")
 _SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 
@@ -114,17 +118,54 @@ def from_geometry(label: str, shape: shapely.Geometry) -> list[Mark | None]:
     return [mark for part in shape.geoms for mark in from_geometry(label, part)]
 
 
+def is_body_part(label: str) -> bool:
+    return bool(_BODY_PART.fullmatch(label[-100:].casefold()))
+
+
 def joined(marks: Iterable[tuple[Any, Mark | None]]) -> list[Mark | None]:
-    """Outlines of one class that share a group, which is not None, become one animal."""
+    """The animals that marks show, given each mark's group; a group of None joins nothing."""
     groups = defaultdict(list)
     for number, (group, mark) in enumerate(marks):
-        groups[(group, mark.label) if mark and mark.kind == "outline" and group is not None else number].append(mark)
-    return [
-        parts[0]._replace(shape=shapely.multipolygons(shapely.get_parts([part.shape for part in parts if part])))
-        if parts[0] and len(parts) > 1
+        groups[("alone", number) if group is None or mark is None else group].append(mark)
+    return [one for parts in groups.values() for one in (_animals(list(filter(None, parts))) if parts[1:] else parts)]
+
+
+def _animals(group: list[Mark]) -> list[Mark]:
+    """In a group, outlines of one class are one animal's parts, and boxes and points add nothing to a fuller shape.
+
+    Several boxes are several animals, and so are points, unless they are named as parts of a body.
+    """
+    outlines = defaultdict(list)
+    for mark in group:
+        if mark.kind == "outline":
+            outlines[mark.label].append(mark)
+    animals = [
+        parts[0]._replace(shape=shapely.multipolygons(shapely.get_parts([part.shape for part in parts])))
+        if parts[1:]
         else parts[0]
-        for parts in groups.values()
+        for parts in outlines.values()
     ]
+    boxes = [mark for mark in group if mark.kind == "box"]
+    animals += [mark for mark in boxes if mark.label not in outlines or boxes[1:]]
+    if animals or not any(is_body_part(mark.label) for mark in group):
+        return animals or group
+    label = next((mark.label for mark in group if not is_body_part(mark.label)), "")
+    return [point(label, *np.mean([mark.shape for mark in group], axis=0))]
+
+
+def signed(marks: Iterable[Mark | None], person: str) -> list[Mark | None]:
+    return [mark._replace(by=person) if mark and person else mark for mark in marks]
+
+
+def turned_upright(entry: Entry, finder: ImageFinder) -> Entry:
+    """For the points of a tool that shows a photo as it is stored, whatever its orientation tag says."""
+    with finder.open(entry.path) as raster:
+        size, orientation = (raster.width, raster.height), raster.orientation
+    to_upright = np.linalg.inv(upright_to_stored(orientation, *size))[:2]
+    if orientation != 1:
+        entry.marks = [mark and point(mark.label, *to_upright @ (*mark.shape, 1)) for mark in entry.marks]
+    entry.size = size
+    return entry
 
 
 def unmask_boxes(entries: Iterable[Entry]) -> list[Entry]:

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,11 @@ class Sheet:
     columns: dict[str, Sequence[str]]
     lines: Sequence[int]
     delimiter: str
+
+    def records(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row's line, and its cells by `key`."""
+        for line, *cells in zip(self.lines, *self.columns.values(), strict=True):
+            yield line, dict(zip(self.columns, cells, strict=True))
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """(rows, names) floats, NaN where blank. The decimal mark is the one that these columns prove."""
@@ -59,6 +66,13 @@ class Sheet:
         return f"line {self.lines[row]}: {names[column]} {self.columns[names[column]][row][:40]!r}"
 
 
+def json_cell(line: int, text: str) -> Any:
+    try:
+        return json.loads(text) if text else None
+    except (ValueError, RecursionError):
+        raise ValueError(f"line {line}: {text[:40]!r} is not valid JSON; export the labels again") from None
+
+
 def rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with its line number."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))  # one outline can pass the default
@@ -77,12 +91,15 @@ def opening_rows(text: str) -> Iterator[tuple[str, list[tuple[int, list[str]]]]]
 
 
 def find_header(text: str, fits: Callable[[list[str]], object]) -> tuple[str, int, list[str]] | None:
-    """The separator, line and keys of the row that `fits`. A title can look like one, so a fuller row wins."""
+    """The separator, line and keys of the row that `fits`. A title can look like one, so a fuller row wins.
+
+    A row with braces is JSON in a cell, whose keys only look like headings.
+    """
     found = [
         (delimiter, line, keys)
         for delimiter, opening in opening_rows(text)
         for line, cells in opening
-        if fits(keys := [key(cell) for cell in cells[:1000]])
+        if fits(keys := [key(cell) for cell in cells[:1000]]) and not any("{" in cell or "}" in cell for cell in cells)
     ]
     return max(found, key=lambda header: (header[0] != " ", sum(map(bool, header[2]))), default=None)
 
@@ -105,9 +122,16 @@ def read_sheet(text: str, delimiter: str, header_line: int, keys: list[str]) -> 
     columns: dict[str, Sequence[str]] = {}
     for index, name in enumerate(keys):
         column = [cells[index] if index < len(cells) else "" for _, cells in body]
-        if name and columns.setdefault(name, column) != column:
+        if name and (first := columns.setdefault(name, column)) is not column and not _alike(first, column):
             columns[name] = _Repeated(name)
     return Sheet(columns, [line for line, _ in body], delimiter)
+
+
+def _alike(first: Sequence[str], second: Sequence[str]) -> bool:
+    """ImageJ repeats X as `X(pixel)`, with decimals."""
+    return len(first) == len(second) and all(
+        a == re.sub(r"\.0+$", "", b) or a == b for a, b in zip(first, second, strict=True)
+    )
 
 
 def _has_row_names(text: str, body: list[tuple[int, list[str]]]) -> bool:
