@@ -14,6 +14,7 @@ Colour = tuple[int, ...]
 
 _CORNER_PX = 16
 _JPEG_LEVELS = 2  # how far compression moves a flat black or white
+_RINGING_PX, _RINGING_LEVELS = 16, 64  # how far it disturbs them beside an edge
 _REACH_PX = 64  # of a square that is larger than any overexposed animal
 
 
@@ -57,36 +58,39 @@ def _next_inwards(
 
 
 def without_collar(
-    read: Callable[[Window], Patch], window: Window, colours: tuple[Colour, ...], size: tuple[int, int]
+    read: Callable[[Window], Patch], window: Window, colours: tuple[Colour, ...], size: tuple[int, int], lossy: bool
 ) -> Patch:
     """The window, transparent wherever a square of `colours` fits. The square may overhang the image, of `size`.
 
+    If the file is `lossy`, so is what compression has made of those colours just beside that.
     The result does not depend on the window: where that is in doubt, its surroundings are read as well.
     """
 
-    def plain(rgb: np.ndarray) -> np.ndarray:
-        return reduce(cv2.bitwise_or, (cv2.inRange(rgb, colour, colour) for colour in colours))
+    def within(levels: int, rgb: np.ndarray) -> np.ndarray:
+        bounds = (tuple(tuple(value + step for value in colour) for step in (-levels, levels)) for colour in colours)
+        return reduce(cv2.bitwise_or, (cv2.inRange(rgb, low, high) for low, high in bounds))
 
-    patch = read(window)
-    collar = plain(patch.rgb)
-    if not collar.any() or not (collar := _in_squares(collar)).any():
+    patch, fringe_px = read(window), _RINGING_PX * lossy
+    alike = within(_RINGING_LEVELS * lossy, patch.rgb)
+    if not alike.any() or not _in_squares(alike).any():
         return patch
-    if (around := window.grown(2 * _REACH_PX).clipped(*size)) != window:
-        wider = np.empty((around.height, around.width), np.uint8)
-        wider[window.within(around)] = collar
-        above, below = around._replace(y1=window.y0), around._replace(y0=window.y1)
-        left, right = window._replace(x0=around.x0, x1=window.x0), window._replace(x0=window.x1, x1=around.x1)
-        for side in (side for side in (above, left, right, below) if side.width and side.height):
-            wider[side.within(around)] = plain(read(side).rgb)
-        collar = _in_squares(wider)[window.within(around)]
+    around = window.grown(2 * _REACH_PX + fringe_px).clipped(*size)
+    plain = np.empty((around.height, around.width), np.uint8)
+    plain[window.within(around)] = within(0, patch.rgb) if lossy else alike
+    above, below = around._replace(y1=window.y0), around._replace(y0=window.y1)
+    left, right = window._replace(x0=around.x0, x1=window.x0), window._replace(x0=window.x1, x1=around.x1)
+    for side in (side for side in (above, left, right, below) if side.width and side.height):
+        plain[side.within(around)] = within(0, read(side).rgb)
+    collar = _near(_in_squares(plain), fringe_px)[window.within(around)] & alike
     return Patch(patch.rgb, ~collar if patch.alpha is None else patch.alpha & ~collar)
 
 
 def _in_squares(mask: np.ndarray) -> np.ndarray:
-    """An opening that takes all beyond the array for set. Box sums, unlike erosion, cost the same at any size."""
+    """An opening that takes all beyond the array for set."""
+    inside = np.s_[_REACH_PX:-_REACH_PX, _REACH_PX:-_REACH_PX]
+    return _near(~_near(np.pad(~mask, _REACH_PX), _REACH_PX), _REACH_PX)[inside]
 
-    def near(pixels: np.ndarray) -> np.ndarray:
-        square = (2 * _REACH_PX + 1,) * 2
-        return cv2.boxFilter(pixels, -1, square, normalize=False, borderType=cv2.BORDER_CONSTANT)  # saturates at 255
 
-    return near(~near(np.pad(~mask, _REACH_PX)))[_REACH_PX:-_REACH_PX, _REACH_PX:-_REACH_PX]
+def _near(mask: np.ndarray, reach_px: int) -> np.ndarray:
+    """A dilation by box sums, which cost the same at any size and saturate at 255."""
+    return cv2.boxFilter(mask, -1, (2 * reach_px + 1,) * 2, normalize=False, borderType=cv2.BORDER_CONSTANT)

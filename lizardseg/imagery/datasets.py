@@ -50,7 +50,7 @@ class Dataset:
                 raise ImageError(f"{path}: needs 1 to {formats.MAX_BANDS} bands of real numbers, not {source.count}")
             self._colours = [colour.name for colour in source.colorinterp]
             self._has_mask = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            self._lossy = "JPEG" in source.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
+            self.lossy = "JPEG" in source.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
             self.chunk = self._chunk(source)
             is_tiff_photo = driver == "GTiff" and not source.crs
         if is_tiff_photo and isinstance(path, RemotePath):
@@ -184,7 +184,7 @@ class Dataset:
             alpha = None
         elif alpha.dtype != np.uint8:
             alpha = to_bytes(alpha, white_level(alpha.max(keepdims=True)))
-        elif self._lossy:
+        elif self.lossy:
             alpha = cv2.threshold(alpha, 127, 255, cv2.THRESH_BINARY)[1]  # JPEG rings around the edge
         nodata = [self._source.nodatavals[band - 1] for band in rgb]
         if None not in nodata and colour.itemsize <= 2:

@@ -106,6 +106,7 @@ class Photo:
                 self.is_16_bit = driver == "PNG" and any(";16" in tile[3] for tile in image.tile)
         except _PILLOW_ERRORS as error:
             raise damaged(path, error) from None
+        self.lossy = driver == "JPEG"
         self.chunk = self.step = (self.width, self.height)
         if bands:
             self._bands = checked_bands(path, bands, 4 if self._mode == "RGBA" else 3)

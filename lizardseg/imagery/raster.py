@@ -157,7 +157,8 @@ class Raster:
 
         def full_size(part: Window) -> Patch:
             if collar:
-                rgb, alpha = collars.without_collar(self._full_size, part, collar, (self.width, self.height))
+                whole = (self.width, self.height)
+                rgb, alpha = collars.without_collar(self._full_size, part, collar, whole, self._source.lossy)
             else:
                 rgb, alpha = self._full_size(part)
             return Patch(

@@ -376,3 +376,11 @@ def test_a_thermal_sensor_s_counts_show_the_animal_and_their_collar_is_no_ground
 @pytest.mark.parametrize(("dtype", "white"), [("uint16", 4095), ("float32", 1), ("float32", 255)])
 def test_one_band_of_light_is_not_taken_for_temperatures(save, scene, dtype, white):
     assert error(read(save((scene[..., 0] * (white / 255)).astype(dtype))).rgb, scene[..., [0, 0, 0]]) < 0.1
+
+
+def test_a_jpeg_s_ringing_along_a_collar_is_not_ground_in_any_window(save, scene):
+    path = save(np.pad(scene // 2 + 50, ((135, 135), (135, 135), (0, 0)), constant_values=255), **YCBCR, **TILED)
+    valid = read(path).valid
+    assert valid.sum() == pytest.approx(200 * 300, rel=0.01)
+    window = Window(130, 130, 300, 300)
+    assert np.array_equal(read(path, window).valid, valid[window.slices])
