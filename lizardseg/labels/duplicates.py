@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import shapely
@@ -49,9 +50,9 @@ def _centres(boxes: np.ndarray) -> np.ndarray:
 def _click_reach(marks: list[list[Mark]], boxes: list[np.ndarray]) -> float:
     gaps = []
     for own, own_boxes in zip(marks, boxes, strict=True):
-        centres, first = _centres(own_boxes), np.array([mark.by == own[0].by for mark in own])
-        if not first.all():
-            gaps += KDTree(centres[~first]).query(centres[first])[0].tolist()
+        centres, people = _centres(own_boxes), np.array([mark.by for mark in own])
+        for first, second in pairwise(dict.fromkeys(people)):
+            gaps += KDTree(centres[people == second]).query(centres[people == first])[0].tolist()
     usual_px = float(np.median(gaps)) if gaps else np.inf
     # People who are further apart than that took a part of the image each.
     return _CLOSEST_PX if usual_px > _FARTHEST_PX else min(max(_CLICK_SPREADS * usual_px, _CLOSEST_PX), _FARTHEST_PX)

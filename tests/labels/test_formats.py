@@ -207,6 +207,6 @@ def test_yolo_polygons_of_any_size_and_place_are_not_taken_for_poses(read, corne
     for radius in np.geomspace(0.01, 0.4, 12):
         angles = np.linspace(0, 2 * np.pi, corners, endpoint=False) + rng.uniform(0, 6, (5, 1))
         rings = np.dstack([np.cos(angles), np.sin(angles)]) * radius + rng.uniform(radius, 1 - radius, (5, 1, 2))
-        image = read("a.txt", "".join(f"0 {' '.join(map(str, ring.ravel()))}\n" for ring in rings))
+        image = read("a.txt", "".join(f"{n} {' '.join(map(str, ring.ravel()))}\n" for n, ring in enumerate(rings)))
         expected = np.hstack([rings.min(1), rings.max(1)]) * (WIDTH, HEIGHT, WIDTH, HEIGHT)
         assert np.allclose([animal.shape.bounds for animal in image.annotations], expected)

@@ -59,6 +59,8 @@ def _regions(results: list[dict[str, Any]]) -> list[Region]:
         own = result.get("id", number)
         sizes = {name: result.get(name) for name in ("original_width", "original_height")}
         regions[own] |= {**(result.get("value") or {}), **sizes, "group": result.get("parentID") or own}
+        if "rle" in regions[own]:  # One brush may paint many animals.
+            regions[own]["group"] = None
     return list(regions.values())
 
 

@@ -38,6 +38,7 @@ _LAYOUTS = {
 }
 _ON_THE_GROUND = ("degrees", "grid")
 _HEADINGS = {layout: [option.split() for option in options] for layout, options in _LAYOUTS.items()}
+_WKT = re.compile(r"[A-Z ]+\(", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -61,11 +62,15 @@ def _recognises(document: Document) -> bool:
     if not (header := _header(document.text)):
         return False
     delimiter, header_line, keys = header
-    if delimiter != " " and document.path.suffix.lower() in (".csv", ".tsv"):
+    if document.path.suffix.lower() in (".csv", ".tsv") and delimiter != " ":
         return True
-    below = [cells for line, cells in dict(opening_rows(document.text))[delimiter] if line > header_line]
-    has_shape = (sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > 1 or "(" in "".join(cells) for cells in below)
-    return any(shaped and abs(len(cells) - len(keys)) <= 1 for cells, shaped in zip(below, has_shape, strict=True))
+    layouts = _layouts(keys)
+    columns = [keys.index(name) for name in next(iter(layouts.values()))]
+    is_value = _WKT.match if "wkt" in layouts else _NUMBER.fullmatch
+    below = (cells for line, cells in dict(opening_rows(document.text))[delimiter] if line > header_line)
+    # R numbers its rows in a column with no heading.
+    rows = (cells[len(cells) == len(keys) + 1 :] for cells in below)
+    return any(all(column < len(row) and is_value(row[column]) for column in columns) for row in rows)
 
 
 def _implied_header(text: str) -> tuple[str, int, list[str]] | None:
