@@ -7,8 +7,12 @@ import shapely
 
 from lizardseg.imagery import Georef, write_picture
 from lizardseg.survey.results import Candidate, Input, Results, load_results, save_results
+from lizardseg.survey.review import intervals, sampling
 from lizardseg.survey.review.estimation import animals_from
 from lizardseg.survey.review.ledger import Ledger
+from lizardseg.survey.review.misses import BesideFinds
+from lizardseg.survey.review.plot_sample import PlotSample, patchiness
+from lizardseg.survey.review.strata import Answers, Strata
 
 LENGTH = 20  # So plots are at most 600 by 400 pixels.
 
@@ -40,6 +44,15 @@ def count(folder, inputs, found, threshold=0.5, classes=("lizard",), model="firs
     candidates = tuple(candidate(*row) for row in found)
     save_results(Results(folder / "results", tuple(inputs), candidates, classes, threshold, described, {}))
     return load_results(folder / "results")
+
+
+def after_plots(rates, drawn, missed, confirmed=0):
+    """What is inferred from the plots `drawn`, once every candidate is decided."""
+    stands_for, none = 1 / sampling.inclusion_chances(rates, len(drawn)) - 1, np.zeros(sampling.SCORE_BANDS)
+    whole = (stands_for.max(), np.array(len(rates) - len(drawn)), patchiness(rates))
+    plots = PlotSample(np.ones(len(drawn), bool), stands_for[drawn], missed, missed, missed, None, *whole)
+    strata = Strata(none, Answers(none, none, none), none)
+    return intervals.infer(strata, plots, BesideFinds(*np.zeros(3)), confirmed)
 
 
 def reviewed_animals(results):

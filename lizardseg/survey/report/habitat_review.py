@@ -53,7 +53,7 @@ class HabitatReview:
         """One class, or all, in each habitat in which a sample of plots has measured the misses."""
         visited = [name for name, plots in self._plots.items() if not self._ledger.searches.keys().isdisjoint(plots)]
         totals = {name: add_up(self._ledger, label, self._subarea(name)) for name in visited}
-        return Measured({name: own for name, own in totals.items() if own.missed is not None}, self._dispersion(label))
+        return Measured({name: own for name, own in totals.items() if own.bounded}, self._dispersion(label))
 
     def _dispersion(self, label: str | None) -> float:
         """The variance of a plot's animals over their mean, within habitats: 1 if scattered, more for herds."""

@@ -69,6 +69,10 @@ class CandidateTable:
     def __len__(self) -> int:
         return len(self.xy)
 
+    def by_stratum(self, chosen: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """How many of the `chosen` candidates each stratum has, or the sum of their `weights`."""
+        return np.bincount(self.strata[chosen], None if weights is None else weights[chosen], len(self.draws))
+
     def spot(self, index: int) -> Spot:
         return spot_of(self.candidates[index])
 

@@ -8,9 +8,9 @@ from lizardseg.errors import ConfigError
 from lizardseg.files import PathLike
 from lizardseg.labels.decisions import Decision, is_reviewed
 from lizardseg.survey.results import Candidate, Results, load_results
-from lizardseg.survey.review.intervals import best_next
+from lizardseg.survey.review.allocation import candidates_next
 from lizardseg.survey.review.ledger import CONFIRMED, REJECTED, VERDICTS, Ledger
-from lizardseg.survey.review.totals import add_up
+from lizardseg.survey.review.totals import ADDED, ReviewTotals, add_up
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,28 @@ def estimate_from(ledger: Ledger, label: str | None = None) -> Estimate | None:
         plots_searched=len(ledger.searches),
         plots_total=len(ledger.plots),
         basis="",
-        narrow_by=best_next(sums.among_candidates, sums.candidates_drawn, sums.missed, sums.plots_drawn),
+        narrow_by=_next_step(ledger, sums),
     )
     return replace(result, basis=_basis(result))
+
+
+def next_step(ledger: Ledger) -> str | None:
+    """Where time narrows the interval most: "candidates" or "plots". None when nothing is left of either."""
+    return _next_step(ledger, add_up(ledger))
+
+
+def _next_step(ledger: Ledger, sums: ReviewTotals) -> str | None:
+    plots_left = len(ledger.searches) < len(ledger.plots)
+    if not (sums.unreviewed or ledger.leftovers):
+        return "plots" if plots_left else None
+    last = ledger.entries[-1] if ledger.entries else None
+    on_candidates = isinstance(last, Decision) and last.origin == "candidate"
+    in_a_plot = isinstance(last, Decision) and last.origin in ("click", "plot") and last.count == ledger.found.count
+    if plots_left and in_a_plot:
+        return "plots"
+    return (
+        "candidates" if ledger.leftovers or not plots_left or candidates_next(sums.unseen, on_candidates) else "plots"
+    )
 
 
 def _basis(e: Estimate) -> str:
@@ -101,7 +120,7 @@ def animals_from(ledger: Ledger) -> list[tuple[Candidate, str]]:
     }
     animals += [(c, "unchecked") for c in ledger.frame.latecomers if (c.image, c.x_px, c.y_px) in unchecked]
     return animals + [
-        (_as_candidate(ledger, mark), "added" if mark.origin == "click" else "confirmed")
+        (_as_candidate(ledger, mark), "added" if mark.origin in ADDED else "confirmed")
         for mark in ledger.extras
         if mark.verdict == "confirmed"
     ]

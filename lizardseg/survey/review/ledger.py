@@ -7,8 +7,6 @@ draw from, the decision still stands for its own place, and the rest is sampled 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
-from itertools import takewhile
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,8 +15,8 @@ import shapely
 from lizardseg.labels.decisions import Box, Change, Decision, Decisions, Origin, PlotSearch, Spot, Verdict, standing
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Results
-from lizardseg.survey.review import sampling
 from lizardseg.survey.review.candidate_table import CandidateTable, digest, pair_spots, spot_of
+from lizardseg.survey.review.design import Design
 from lizardseg.survey.review.plots import Plots
 from lizardseg.survey.review.sampling_frame import grounds, sampling_frame
 from lizardseg.survey.sources import locate, source_of
@@ -26,10 +24,8 @@ from lizardseg.survey.warnings import SurveyWarning
 
 VERDICTS = ("", "confirmed", "rejected", "unsure")
 OPEN, CONFIRMED, REJECTED, UNSURE = range(4)
-_STORED_RATE = "<f4"
 _PAIRING_MARGIN_LENGTHS = 2  # How far beyond a plot to look for a candidate that a recount has shifted.
 _PENDING_MARGIN_LENGTHS = 0.5  # A candidate this near some ground reaches into it.
-_BESIDE_THE_DRAW = ("plot", "mark", "suggestion")  # These take a candidate out of the draw, and leave the draw be.
 _Record = TypeVar("_Record", Decision, PlotSearch)
 
 
@@ -43,7 +39,7 @@ def _unused_warnings(many: int) -> list[SurveyWarning]:
 class Ledger:
     """One thread at a time. Inputs, candidates and plots are referred to by number.
 
-    Per candidate: `verdicts` (OPEN, ...), `labels` (into `found.classes`, corrected), `drawn` (in the sample).
+    Per candidate: `verdicts` (OPEN, ...), `labels` (into `found.classes`, corrected).
     `extras`: marks that are on no candidate. `searches`: by plot.
 
     Two kinds of undecided (input, spot) are outside the sampling frame. `leftovers` were left to the candidates' review
@@ -66,30 +62,20 @@ class Ledger:
             found = CandidateTable(replace(results, candidates=found.candidates), other_classes)
         self.found = found
         self.verdicts, self.labels = np.zeros(len(found), int), found.predicted.copy()
-        self.drawn = np.zeros(len(found), bool)
         self.marks: dict[int, Decision] = {}
         self.extras: list[Decision] = []
         self._lay_marks(marks)
-        self._find_drawn()
 
         self.plots = Plots(results, {self.numbers[search.source]: search.grid for search in searches})
         # A new model may have been trained on the searched plots, and would miss less there than anywhere else.
         self.plot_draw = digest(found.model, grounds(results), self.plots.grids, len(self.plots))
-        self.rates = self._plot_rates()
+        self.design = Design(self)
         self.searches: dict[int, PlotSearch] = {}
         self._lay_searches(searches)
         self.leftovers = self._leftovers()
         self.latecomers = self._latecomers()
         answered = [(self.numbers[m.source], m.spot) for m in self.extras if m.origin in ("leftover", "latecomer")]
         self._outside_frame = [*self.leftovers, *self.latecomers, *answered]
-
-    def _plot_rates(self) -> np.ndarray:
-        """Those under which the draw of plots began, or else new ones, rounded as they will be stored."""
-        if stored := self.store.design(self.plot_draw):
-            return np.frombuffer(stored, _STORED_RATE).astype(float)
-        weights = self.found.scores**2  # Doubtful candidates say little about where the animals are.
-        nearby = self.plots.nearby(self.found.members, self.found.xy, weights)
-        return sampling.plot_rates(nearby, weights).astype(_STORED_RATE).astype(float)
 
     def _lay_marks(self, marks: list[Decision]) -> None:
         by_input = defaultdict(list)
@@ -107,17 +93,6 @@ class Ledger:
                     continue  # It says nothing of this count.
                 elif shapely.intersects_xy(self.results.inputs[number].searched, *mark.spot.xy):
                     self.extras.append(mark)
-
-    def _find_drawn(self) -> None:
-        """A stratum's sample is its newest decisions, back to the last that was made under another draw."""
-        interrupted = set()
-        for index in sorted(self.marks, key=lambda index: self.marks[index].id, reverse=True):
-            if self.marks[index].origin in _BESIDE_THE_DRAW:
-                continue
-            stratum = self.found.strata[index]
-            if self.marks[index].draw != self.found.draws[stratum]:
-                interrupted.add(stratum)
-            self.drawn[index] = stratum not in interrupted
 
     def _set(self, index: int, mark: Decision) -> None:
         self.marks[index] = mark
@@ -173,25 +148,6 @@ class Ledger:
         paired = pair_spots([spot], np.array([click.spot.xy for click in clicks]), self.found.lengths_px[number])
         return clicks[paired[0]] if paired and (number, spot) in self.latecomers else None
 
-    def drawn_plots(self) -> list[int]:
-        """The searched plots that are a random sample of the ground that was unsearched before them."""
-        newest = sorted(self.searches, key=lambda plot: -self.searches[plot].id)
-        return list(takewhile(lambda plot: self.searches[plot].draw == self.plot_draw, newest))
-
-    @cached_property
-    def _order(self) -> np.ndarray:
-        turns = np.full(len(self.found), np.inf)
-        for draw, own in zip(self.found.draws, self.found.in_stratum, strict=True):
-            rng = np.random.default_rng(int(draw, 16))
-            shuffled = rng.permutation(own)
-            shuffled = shuffled[self.drawn[shuffled] | (self.verdicts[shuffled] == OPEN)]
-            turns[shuffled] = sampling.turns(len(shuffled), rng)
-        return np.argsort(turns, kind="stable")
-
-    @cached_property
-    def _plot_order(self) -> np.ndarray:
-        return sampling.plot_order(self.rates, np.random.default_rng(int(self.plot_draw, 16)))
-
     def candidate(self, index: int) -> tuple[int, Spot]:
         """The input number and spot of something to decide. Those outside the frame are numbered on from its last."""
         if index >= len(self.found):
@@ -202,12 +158,10 @@ class Ledger:
         def numbered(spots: list[tuple[int, Spot]]) -> list[int]:
             return [len(self.found) + self._outside_frame.index(spot) for spot in spots[:many]]
 
-        in_frame = self._order[self.verdicts[self._order] == OPEN][:many].tolist()
-        return [*numbered(self.leftovers), *in_frame, *numbered(self.latecomers)][:many]
+        return [*numbered(self.leftovers), *self.design.next_candidates(many), *numbered(self.latecomers)][:many]
 
     def next_plots(self, many: int) -> list[int]:
-        ahead = self._plot_order[: len(self.searches) + many].tolist()
-        return [plot for plot in ahead if plot not in self.searches][:many]
+        return self.design.next_plots(many)
 
     def _pending(self, number: int, box: Box, but: Collection[int] = ()) -> tuple[Spot, ...]:
         near = self.found.within(number, box, _PENDING_MARGIN_LENGTHS)
@@ -245,7 +199,6 @@ class Ledger:
         (mark,) = self._add(number, entry)
         if origin == "candidate":
             self._set(index, mark)
-            self.drawn[index] = True
         else:
             self.extras = [*(extra for extra in self.extras if extra is not click), mark]
             del self._waiting(origin)[0]
@@ -277,8 +230,7 @@ class Ledger:
         """Record that the next plot has been searched, with the `verdicts` on its open candidates."""
         plot, verdicts = self.next_plots(1)[0], verdicts or {}
         number, window = self.plots.place(plot)
-        if not self.drawn_plots():
-            self.store.fix_design(self.plot_draw, self.rates.astype(_STORED_RATE).tobytes())
+        self.design.fix_rates()
         search = self._entry(
             number,
             PlotSearch,
@@ -333,4 +285,4 @@ class Ledger:
         else:
             index = next(index for index, mark in self.marks.items() if mark is entry)
             del self.marks[index]
-            self.verdicts[index], self.labels[index], self.drawn[index] = OPEN, self.found.predicted[index], False
+            self.verdicts[index], self.labels[index] = OPEN, self.found.predicted[index]

@@ -11,6 +11,7 @@ from lizardseg.survey.results import Input, Results
 from lizardseg.survey.review.sampling import with_neighbours
 
 PLOT_LENGTHS = (30, 20)
+NO_PLOT = -1
 
 
 def body_length_px(results: Results, item: Input) -> float:
@@ -57,10 +58,14 @@ class Plots:
 
     def holding(self, number: int, xy: np.ndarray) -> np.ndarray:
         """The plot of each point of an input that lies in one."""
+        plots = self.of_points(number, xy)
+        return plots[plots != NO_PLOT]
+
+    def of_points(self, number: int, xy: np.ndarray) -> np.ndarray:
+        """The plot of each point of an input, or NO_PLOT."""
         cells = self._starts[number] + self._cell(number, xy)
-        plots = np.searchsorted(self._cells, cells)
-        in_range = plots < len(self)
-        return plots[in_range][self._cells[plots[in_range]] == cells[in_range]]
+        before, after = (np.searchsorted(self._cells, cells, side) for side in ("left", "right"))
+        return np.where(after > before, before, NO_PLOT)
 
     def _cell(self, number: int, xy: np.ndarray) -> np.ndarray:
         item, grid = self._inputs[number], np.array(self.grids[number])

@@ -10,6 +10,7 @@ SCORE_BANDS = 5
 LEAST_SAMPLE = 2  # A stratum's variance needs two members.
 # Of the variance that points scattered at random give a cell, the share that `with_neighbours` leaves, over its mean.
 _SMOOTHED_VARIANCE = 2 / 3
+_CHANCE_DEVIATIONS = 3
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 50, 1e-9
 
 
@@ -22,14 +23,19 @@ def strata(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return classes * SCORE_BANDS + bands(scores)
 
 
-def turns(size: int, rng: np.random.Generator) -> np.ndarray:
-    """When each of a stratum's shuffled members is shown: two at the start, then in step with all other strata."""
-    return (np.arange(size) - LEAST_SAMPLE + rng.random()) / max(size - LEAST_SAMPLE, 1)
-
-
 def with_neighbours(grid: np.ndarray) -> np.ndarray:
     """Each cell of a grid of plots, plus the mean of its block of nine."""
     return (grid + cv2.blur(grid.astype(float), (3, 3))).clip(0)
+
+
+def find_weights(scores: np.ndarray) -> np.ndarray:
+    """How much each candidate says about where the animals are: a doubtful one says little."""
+    return scores**2
+
+
+def finds_look_false(asked: np.ndarray | int, animals: np.ndarray | int) -> np.ndarray:
+    """Whether the first answers give no reason to search near the model's finds."""
+    return np.logical_and(asked >= LEAST_SAMPLE, animals == 0)
 
 
 def plot_rates(nearby: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -41,6 +47,8 @@ def plot_rates(nearby: np.ndarray, values: np.ndarray) -> np.ndarray:
     if not nearby.any() or not nearby.var():
         return np.ones(len(nearby))
     chance_variance = nearby.mean() * (values @ values) / values.sum() * _SMOOTHED_VARIANCE
+    # Unequal rates widen the interval, so what may be the variance's own sampling error is not taken for a pattern.
+    chance_variance *= 1 + _CHANCE_DEVIATIONS * np.sqrt(2 / len(nearby))
     beyond_chance = max(0, 1 - chance_variance / nearby.var())
     relative_density = 1 + beyond_chance * (nearby / nearby.mean() - 1)
     return np.sqrt(1 + relative_density)

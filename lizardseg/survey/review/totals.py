@@ -1,5 +1,6 @@
 """A review added up: the animals that were seen, and those inferred from its two samples."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,9 +9,15 @@ import numpy as np
 
 from lizardseg.labels.decisions import Decision, Spot
 from lizardseg.survey.review import intervals, sampling
+from lizardseg.survey.review.cumulants import TAIL
+from lizardseg.survey.review.design import Samples
 from lizardseg.survey.review.intervals import Unseen
 from lizardseg.survey.review.ledger import CONFIRMED, OPEN, REJECTED, UNSURE, Ledger
+from lizardseg.survey.review.misses import BesideFinds
+from lizardseg.survey.review.plot_sample import PlotSample, patchiness
+from lizardseg.survey.review.strata import Answers, Strata
 
+ADDED = ("click", "mark")  # The origins of animals that a person found, with no model to point them out.
 _WORTH = {"confirmed": 1.0, "unsure": 0.5, "rejected": 0.0}  # In animals.
 
 
@@ -30,8 +37,8 @@ class ReviewTotals:
     """Candidates by verdict, and `clicked` animals. `leftovers` are undecided candidates that the count has lost.
 
     `among_leftovers`: the animals expected among those.
-    `among_candidates`, `missed`: the animals inferred among the unreviewed candidates, and on unsearched ground.
-    `missed` is None until a plot has been sampled. `candidates_drawn`, `plots_drawn`: the sizes of the two samples.
+    `unseen`: the animals inferred among the other undecided candidates, and on the ground outside the sample of plots.
+    Of those, `candidates_out_of_turn` and `misses_out_of_turn` have been seen already.
     """
 
     confirmed: int
@@ -41,32 +48,40 @@ class ReviewTotals:
     leftovers: int
     clicked: int
     among_leftovers: float
-    among_candidates: Unseen
-    missed: Unseen | None
-    candidates_drawn: int
-    plots_drawn: int
+    unseen: Unseen
+    candidates_out_of_turn: float = 0.0
+    misses_out_of_turn: float = 0.0
+
+    @property
+    def bounded(self) -> bool:
+        """Whether plots have measured the misses."""
+        return self.unseen.misses is not None
 
     @property
     def _seen(self) -> int:
         return self.confirmed + self.clicked
 
     @property
-    def _inferred(self) -> list[Unseen]:
-        return [self.among_candidates] if self.missed is None else [self.among_candidates, self.missed]
+    def _inferred_and_seen(self) -> float:
+        missed = 0.0 if self.unseen.misses is None else float(self.unseen.misses.guess)
+        among_candidates = float(self.unseen.guess) - missed
+        return min(self.candidates_out_of_turn, among_candidates) + min(self.misses_out_of_turn, missed)
 
     @property
     def guess(self) -> float:
         doubtful = self.unsure * _WORTH["unsure"] + self.among_leftovers
-        return self._seen + doubtful + sum(part.guess for part in self._inferred)
+        return self._seen + doubtful + float(self.unseen.guess) - self._inferred_and_seen
 
     @property
     def animals(self) -> int:
         return self._seen + round(self.guess - self._seen)
 
-    def limits(self, tail: float = intervals.TAIL) -> tuple[int, int | None]:
+    def limits(self, tail: float = TAIL) -> tuple[int, int | None]:
         """What is doubtful counts as no animal in the lower limit, and as one in the upper."""
-        low, high = intervals.limits(*self._inferred, tail=tail)
-        return self._seen + low, None if self.missed is None else self._seen + self.unsure + self.leftovers + high
+        low, high = map(int, self.unseen.limits(tail))
+        low = max(low - math.ceil(self.candidates_out_of_turn + self.misses_out_of_turn * self.bounded), 0)
+        high += self.unsure + self.leftovers - math.floor(self._inferred_and_seen)
+        return self._seen + low, self._seen + high if self.bounded else None
 
 
 class _Miss(NamedTuple):
@@ -75,6 +90,7 @@ class _Miss(NamedTuple):
     plot: int | None
     sure: bool
     chance: float
+    by_plot: bool = True  # Whether it was found by searching a plot.
 
 
 def add_up(ledger: Ledger, label: str | None = None, area: Subarea | None = None) -> ReviewTotals:
@@ -88,34 +104,59 @@ def add_up(ledger: Ledger, label: str | None = None, area: Subarea | None = None
     extras = [mark for mark in ledger.extras if belongs(ledger.numbers[mark.source], mark.spot)]
     leftovers = _leftover_misses(ledger, [leftover for leftover in ledger.leftovers if belongs(*leftover)])
 
+    added = sum(mark.origin in ADDED and mark.verdict == "confirmed" for mark in extras)
+
     def with_verdict(verdict: int) -> int:
         return int((wanted & (ledger.verdicts == verdict)).sum())
 
     def extras_that_are(verdict: str) -> int:
-        return sum(mark.verdict == verdict and mark.origin != "click" for mark in extras)
+        return sum(mark.verdict == verdict for mark in extras) - added * (verdict == "confirmed")
 
-    # Only what a plot brought up stands for unsearched ground.
-    misses = leftovers.copy()
-    for mark in extras:
-        if mark.origin in ("click", "leftover") and mark.verdict != "rejected":
-            plot = ledger.plots.at(ledger.numbers[mark.source], *mark.spot.xy)
-            misses.append(_Miss(plot, mark.verdict == "confirmed", _WORTH[mark.verdict]))
-
-    among_candidates = _among_candidates(ledger, area.candidates, wanted)
-    found_per_plot = (with_verdict(CONFIRMED) + among_candidates.guess) / max(area.plots.sum(), 1)
-    sample = [plot for plot in ledger.drawn_plots() if area.plots[plot]]
+    samples, misses = ledger.design.samples(), [*leftovers, *_drawn_misses(ledger, extras)]
+    possible = wanted & np.isin(ledger.verdicts, (CONFIRMED, UNSURE))
+    kinds = Answers(area.candidates, wanted & (ledger.verdicts == CONFIRMED), possible)
+    unseen = intervals.infer(
+        _strata(ledger, samples, kinds, wanted),
+        _plot_sample(ledger, samples, area.plots, kinds, misses),
+        _beside_finds(ledger, kinds.sure, misses),
+        int((kinds.sure & ~samples.out_of_turn).sum()),
+    )
     return ReviewTotals(
         confirmed=with_verdict(CONFIRMED) + extras_that_are("confirmed"),
         rejected=with_verdict(REJECTED) + extras_that_are("rejected"),
         unsure=with_verdict(UNSURE) + extras_that_are("unsure"),
         unreviewed=with_verdict(OPEN),
         leftovers=len(leftovers),
-        clicked=sum(mark.origin == "click" for mark in extras),
+        clicked=added,
         among_leftovers=sum(leftover.chance for leftover in leftovers),
-        among_candidates=among_candidates,
-        missed=_missed(ledger, area.plots, sample, misses, found_per_plot),
-        candidates_drawn=int((ledger.drawn & area.candidates).sum()),
-        plots_drawn=len(sample),
+        unseen=unseen,
+        candidates_out_of_turn=float(np.sum(samples.out_of_turn & [kinds.sure, kinds.possible])) / 2,
+        misses_out_of_turn=_misses_out_of_turn(ledger, samples, misses),
+    )
+
+
+def _drawn_misses(ledger: Ledger, extras: list[Decision]) -> list[_Miss]:
+    """What was known before the draw of plots began stands for itself alone, and is left out."""
+    return [
+        _Miss(
+            ledger.plots.at(ledger.numbers[mark.source], *mark.spot.xy),
+            mark.verdict == "confirmed",
+            _WORTH[mark.verdict],
+            by_plot=bool(mark.count),
+        )
+        for mark, drawn in zip(extras, ledger.design.are_drawn_misses(extras), strict=True)
+        if drawn and mark.verdict != "rejected"
+    ]
+
+
+def _misses_out_of_turn(ledger: Ledger, samples: Samples, misses: list[_Miss]) -> float:
+    """Those on ground that the sample stands for. A plot that is only half searched is left to its turn."""
+    sample = set(samples.plots)
+    return sum(
+        miss.chance
+        for miss in misses
+        if miss.plot is not None and miss.plot not in sample and samples.population[miss.plot]
+        if miss.plot in ledger.searches or not miss.by_plot
     )
 
 
@@ -130,7 +171,7 @@ def _leftover_misses(ledger: Ledger, leftovers: list[tuple[int, Spot]]) -> list[
         return []
     worths: list[list[float]] = [[] for _ in range(sampling.SCORE_BANDS)]
     for mark in ledger.entries:
-        if isinstance(mark, Decision) and mark.origin != "click":
+        if isinstance(mark, Decision) and mark.origin not in ADDED:
             earlier = mark.origin == "leftover" or mark.count != ledger.found.count
             worths[sampling.bands(mark.spot.score)] += [_WORTH[mark.verdict]] * earlier
     shares = [float(np.mean(band)) if band else None for band in worths]
@@ -142,21 +183,14 @@ def _leftover_misses(ledger: Ledger, leftovers: list[tuple[int, Spot]]) -> list[
     return misses
 
 
-def _among_candidates(ledger: Ledger, here: np.ndarray, wanted: np.ndarray) -> Unseen:
-    """Any undecided candidate `here` may turn out to be of the `wanted` class, whatever the model took it for."""
+def _strata(ledger: Ledger, samples: Samples, kinds: Answers, wanted: np.ndarray) -> Strata:
+    """`kinds`: masks of the candidates in the area, and of its sure and possible animals of the `wanted` class.
 
-    def by_stratum(chosen: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        weights = None if weights is None else weights[chosen]
-        return np.bincount(ledger.found.strata[chosen], weights, len(ledger.found.draws))
-
-    undecided, drawn = ledger.verdicts == OPEN, ledger.drawn & here
-    return intervals.unseen_candidates(
-        left=by_stratum(undecided & here),
-        drawn=by_stratum(drawn),
-        sure=by_stratum(drawn & wanted & (ledger.verdicts == CONFIRMED)),
-        possible=by_stratum(drawn & wanted & (ledger.verdicts != REJECTED)),
-        prior=by_stratum(undecided & wanted, _prior_chances(ledger)),
-    )
+    Any undecided candidate may turn out to be of that class, whatever the model took it for.
+    """
+    by_stratum, left = ledger.found.by_stratum, (ledger.verdicts == OPEN) | samples.out_of_turn
+    answers = Answers._make(by_stratum(samples.asked & kind) for kind in kinds)
+    return Strata(by_stratum(left & kinds.asked), answers, by_stratum(left & wanted, _prior_chances(ledger)))
 
 
 def _prior_chances(ledger: Ledger) -> np.ndarray:
@@ -164,27 +198,52 @@ def _prior_chances(ledger: Ledger) -> np.ndarray:
     found = ledger.found
     worth, decided = np.zeros((2, len(found.draws)))
     for index, mark in ledger.marks.items():
-        if mark.origin != "click":
+        if mark.origin not in ADDED and mark.origin != "suggestion":
             worth[found.strata[index]] += _WORTH[mark.verdict]
             decided[found.strata[index]] += 1
     share = worth / np.maximum(decided, 1)
     return np.where(decided[found.strata] > 0, share[found.strata], found.scores >= _model_threshold(ledger))
 
 
-def _missed(
-    ledger: Ledger, plots: np.ndarray, sample: list[int], misses: list[_Miss], found_per_plot: float
-) -> Unseen | None:
-    """The animals that are no candidate in the unsearched `plots`, from the `misses` in the `sample` of them."""
-    place_in_sample = {plot: place for place, plot in enumerate(sample)}
-    sure, likely, possible = np.zeros((3, len(sample)))
+def _plot_sample(
+    ledger: Ledger, samples: Samples, area: np.ndarray, kinds: Answers, misses: list[_Miss]
+) -> PlotSample | None:
+    """The sampled plots in an `area`, or None if it has unsearched plots and none of them is sampled."""
+    plots, population = [plot for plot in samples.plots if area[plot]], area & samples.population
+    unsearched = int(population.sum()) - len(plots)
+    if unsearched and not plots:
+        return None
+    places = {plot: place for place, plot in enumerate(plots)}
+    counts = np.zeros((3, max(len(plots), 1)))
     for miss in misses:
-        if miss.plot in place_in_sample:
-            place = place_in_sample[miss.plot]
-            sure[place] += miss.sure
-            likely[place] += miss.chance
-            possible[place] += 1
-    # A plot that was searched under an earlier draw stands for itself alone.
-    population = plots.copy()
-    population[[plot for plot in ledger.searches if plot not in place_in_sample]] = False
-    drawn = population.cumsum()[sample] - 1
-    return intervals.unseen_misses(ledger.rates[population], drawn, sure, possible, found_per_plot, likely)
+        if miss.plot in places:
+            counts[:, places[miss.plot]] += miss.sure, miss.chance, 1
+    drawn, stands_for = np.arange(counts.shape[1]) < len(plots), np.zeros(len(area))
+    rates = ledger.design.rates[population] if unsearched else np.ones(1)
+    if unsearched:
+        stands_for[population] = 1 / sampling.inclusion_chances(rates, len(plots)) - 1
+
+    settled = np.zeros((3, len(drawn), len(ledger.found.draws)))
+    for by_plot, kind in zip(settled, kinds, strict=True):
+        own = np.flatnonzero(samples.settled & kind & np.isin(ledger.design.plot_of, plots))
+        rows = np.array([places[plot] for plot in ledger.design.plot_of[own].tolist()], int)
+        np.add.at(by_plot, (rows, ledger.found.strata[own]), 1)
+    sure, likely, possible = counts
+    return PlotSample(
+        drawn=drawn,
+        stands_for=stands_for[plots] if plots else np.zeros(1),
+        sure=sure,
+        likely=likely,
+        possible=possible,
+        settled=Answers._make(settled) if samples.all_settled and plots else None,
+        rarest_stands_for=stands_for.max(initial=0),
+        unsearched=np.array(unsearched),
+        patchiness=patchiness(rates),
+    )
+
+
+def _beside_finds(ledger: Ledger, confirmed: np.ndarray, misses: list[_Miss]) -> BesideFinds:
+    plots = ledger.design.plot_of[confirmed]
+    plots = plots[np.isin(plots, ledger.design.searched_plots())]
+    with_finds = set(plots.tolist())
+    return BesideFinds(*np.array([len(with_finds), len(plots), sum(miss.plot in with_finds for miss in misses)]))

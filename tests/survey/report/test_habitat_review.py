@@ -8,10 +8,9 @@ import shapely
 
 from lizardseg.survey.report.reporting import report
 from lizardseg.survey.report.selection import NOT_MEASURED, Measured, selection
-from lizardseg.survey.review import intervals
 from lizardseg.survey.review.totals import ReviewTotals
 from tests.survey.report_surveys import layer
-from tests.survey.review_surveys import check, count, image, search, utm
+from tests.survey.review_surveys import after_plots, check, count, image, search, utm
 
 EDGE_PX = 2900  # It runs through a column of plots.
 
@@ -80,10 +79,9 @@ def test_with_no_preference_and_unequal_detection_a_verdict_is_rare():
             present = rng.poisson(1, plots)
             found = rng.binomial(present, recall)
             missed = (present - found)[:sampled]
-            unseen = intervals.unseen_misses(np.ones(plots), np.arange(sampled), missed, missed, found.mean())
-            seen = {"confirmed": found.sum(), "clicked": missed.sum(), "plots_drawn": sampled, "missed": unseen}
+            unseen = after_plots(np.ones(plots), np.arange(sampled), missed, found.sum())
             nothing = dict.fromkeys(("rejected", "unsure", "unreviewed", "leftovers", "among_leftovers"), 0)
-            measured[name] = ReviewTotals(**seen, **nothing, among_candidates=intervals.Unseen(), candidates_drawn=0)
+            measured[name] = ReviewTotals(confirmed=found.sum(), clicked=missed.sum(), unseen=unseen, **nothing)
         rows = selection(dict.fromkeys(measured, 1.0), [0, 0, 0], "", Measured(measured))
         verdicts.append(any(row.verdict != "no clear preference" for row in rows))
     assert np.mean(verdicts) <= 0.05
