@@ -57,7 +57,7 @@ def sampling_frame(results: Results, store: Decisions, records: Sequence[ReviewR
     settings = {name: value for name, value in results.settings.items() if value and name not in _IRRELEVANT_SETTINGS}
     key = digest(present.model, grounds(results), files, settings)
     fixed = (store.design(key) or b"").decode()
-    if fixed == present.count or not any(record.count == fixed for record in records):
+    if fixed in ("", present.count) or not any(record.count == fixed for record in records):
         return SamplingFrame(key, fixed == present.count, present, results.candidates)
 
     table = CandidateTable(replace(results, candidates=_stored_candidates(store, fixed)))

@@ -156,9 +156,9 @@ def test_a_review_with_no_stored_frame_takes_dropped_candidates_for_what_their_l
 
 
 def test_a_recount_first_fixes_the_frame_of_a_review_that_has_none(tmp_path):
-    rgb = scene(1200, 800, [(100, 100), (700, 500)], onto=scene(1200, 800, [(300, 200), (900, 700)], strength=0.5))
+    rgb = scene(1200, 800, [(100, 100), (700, 500)], onto=scene(1200, 800, [(300, 200), (900, 700)], strength=0.38))
     arguments = (mosaic(tmp_path / "site.tif", rgb), make_model(tmp_path / "model"), tmp_path / "results")
-    results = lizardseg.count(*arguments)
+    results = lizardseg.count(*arguments, threshold=0.1)
     ledger = search(results, [], 3)
     with closing(sqlite3.connect(ledger.store.path)) as db, db:
         db.execute("DELETE FROM designs WHERE draw != ?", (ledger.plot_draw,))

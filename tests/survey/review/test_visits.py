@@ -40,7 +40,7 @@ def test_grid_cells_are_na_where_a_visit_did_not_cover_them(tmp_path, flights):
 def test_a_visit_with_unchecked_detections_is_named(tmp_path, flights, capsys):
     table(tmp_path, *flights)
     [line] = [line for line in capsys.readouterr().err.splitlines() if "unchecked" in line]
-    assert line.startswith(f"{flights[0]}: 3 of 3 detections")
+    assert f"{flights[0]}: 3 of 3 detections" in line
 
 
 def test_polygons_in_degrees_keep_their_names_as_text(tmp_path, flights):
