@@ -69,7 +69,7 @@ def possible_animals(matches: Matches, size: np.ndarray, count: int, tries: int 
 def detect(
     animals: list[Animal], inputs: list[Input], rng: np.random.Generator, recall: float, false_per_frame: int
 ) -> tuple[list[Candidate], int]:
-    """A simulated detector's candidates, and how many different things are among them."""
+    """A simulated detector's candidates, the false ones last, and how many different things are among them."""
     size = (inputs[0].width_px, inputs[0].height_px)
     things = [{j: xy for j, xy in animal.items() if rng.random() < recall} for animal in animals]
     things += [{j: rng.uniform(0, size)} for j in range(len(inputs)) for _ in range(false_per_frame)]
@@ -114,17 +114,22 @@ def main() -> None:
         places = ([items[j].georef.to_ground(xy, placed[0].georef.crs)[0] for j, xy in a.items()] for a in pool[::5])
         apart_m = np.percentile([np.hypot(*np.ptp(views, axis=0)) for views in places], [50, 95])
         print(f"spread of one animal's views, {name}: median {apart_m[0]:.2f} m, 95th percentile {apart_m[1]:.2f} m")
-    print("| Animals | Recall | False a frame | Truth | Naive | Counted | Worst error |\n" + "|---" * 7 + "|")
+    heads = "Animals | Recall | False a frame | Things | Naive | Joined | Worst error | Real, counted | False, counted"
+    print(f"| {heads} |\n" + "|---" * 9 + "|")
     for number, (recall, false_per_frame) in itertools.product((20, 200, 2000), ((1.0, 0), (0.8, 5))):
         rows = []
         for seed in range(options.seeds):
             rng = np.random.default_rng(seed)
             animals = [pool[index] for index in rng.choice(len(pool), number, replace=False)]
-            candidates, truth = detect(animals, inputs, rng, recall, false_per_frame)
-            rows.append((truth, len(candidates), len(frames.reconcile(inputs, candidates, features)[1])))
-        means = " | ".join(f"{mean:.1f}" for mean in np.mean(rows, axis=0))
-        worst = max((counted / truth - 1 for truth, _, counted in rows), key=abs)
-        print(f"| {number} | {recall} | {false_per_frame} | {means} | {worst:+.1%} |")
+            candidates, things = detect(animals, inputs, rng, recall, false_per_frame)
+            false = {(one.x_px, one.y_px) for one in candidates[len(candidates) - false_per_frame * len(inputs) :]}
+            joined = frames.reconcile(inputs, candidates, features).candidates
+            is_false = [(one.x_px, one.y_px) in false for one in joined if one.counted]
+            rows.append((things, len(candidates), len(joined), is_false.count(False), is_false.count(True)))
+        means = [f"{mean:.1f}" for mean in np.mean(rows, axis=0)]
+        worst = max((row[2] / row[0] - 1 for row in rows), key=abs)
+        cells = [number, recall, false_per_frame, *means[:3], f"{worst:+.1%}", *means[3:]]
+        print(f"| {' | '.join(map(str, cells))} |")
 
 
 if __name__ == "__main__":

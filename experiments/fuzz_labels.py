@@ -32,7 +32,16 @@ WORDS = """null true [] {} -1 0 1e999 NaN .inf 1e7 0.5 counts size keypoints isc
 RUNS = [
     {"image_id": 1, "segmentation": {"size": [60, 80], "counts": counts}} for counts in ("m13i100a0", [61, 3, 57, 3])
 ]
+BRUSH = {"original_width": 80, "original_height": 60, "value": {"rle": [0, 0, 75, 0, 63, 255, 252, 74, 255, 255]}}
+MARKER = "<Marker_Type><Type>1</Type><Marker><MarkerX>5</MarkerX><MarkerY>6</MarkerY></Marker></Marker_Type>"
 SEEDS = {
+    "label-studio": [json.dumps([{"data": {"image": "a.png"}, "annotations": [{"result": [BRUSH]}]}])],
+    "cell-counter": [f"<CellCounter_Marker_File><Marker_Data>{MARKER}</Marker_Data></CellCounter_Marker_File>"],
+    "dotdotgoose-csv": [
+        "survey id,image,adult,x,y\ns,a.png,2,13.1,52.5\n",
+        " ,Label,Mean,X,Y,Counter\n1,a.png,0,15,16,1\n",
+        "user,image,x,y,w,h,age\n1,a.png,5,6,9,9,old\n2,a.png,6,6,9,9,young\n3,a.png,30,6,0,0,old\n",
+    ],
     "coco": [json.dumps({"images": [{"id": 1, "file_name": "a.png"}], "annotations": RUNS})],
     "cvat": [
         '<annotations><image name="a"><mask rle="1,2,3,4" left="1" top="2" width="5" height="5"/></image></annotations>'
@@ -118,6 +127,15 @@ def image(driver: str, folder: Path, **options: Any) -> Target:
     return Target(folder / "image", read)
 
 
+def xmp(folder: Path) -> Target:
+    packet = (
+        '<a xmlns:c="urn:/camera/" c:Pitch="5" c:AboveGroundAltitude="85/2"><CameraOrientationNED Yaw="1"/>'
+        "<GimbalPitchDegree>-90</GimbalPitchDegree></a>"
+    )
+    read_xmp = module("imagery.xmp").read_xmp
+    return Target(writers.save(folder / "a.xmp", packet), lambda file: read_xmp(file.read_bytes()))
+
+
 def sweep(folder: Path) -> Target:
     space = module("training.space")
 
@@ -152,6 +170,7 @@ TARGETS: dict[str, Callable[[Path], Target]] = {
     "mask-values": mask_values,
     **{f"tiff-{codec}": partial(image, "GTiff", compress=codec, tiled=True) for codec in ("jpeg", "deflate")},
     **{driver.lower(): partial(image, driver) for driver in ("JPEG", "VRT")},
+    "xmp": xmp,
     "config": lambda folder: Target(writers.save(folder / "config.yaml", CONFIG), module("config").load_config),
     "sweep": sweep,
     "darknet-cfg": darknet_cfg,

@@ -20,6 +20,7 @@ from lizardseg.labels.bodies import check_size, extents
 from lizardseg.labels.parsing.entries import NotLabelsError
 from lizardseg.labels.samples import spread, write_samples
 from lizardseg.models.folder import Detector, Model, load_model
+from lizardseg.names import some_of
 from lizardseg.predict.suitability import SMALLEST_ANIMAL_PX, TOLERATED_RATIO, judge_length, judge_resolution, side_m
 
 _DECODED_IMAGES, _DECODED_PX = 16, 50_000_000
@@ -135,6 +136,8 @@ def _survey_images(path: PathLike, bands: Sequence[int] | None, problems: list[s
     """What `count` would search."""
     sifted = without_repeats(find_images([path]), bands)
     problems += [sifted.message] if sifted.left_out else []
+    if skipped := skipped_imagery([path]):
+        problems.append(f"{some_of([file.name for file in skipped])}: {UNREADABLE[skipped[0].suffix.lower()]}")
     return sifted.paths
 
 

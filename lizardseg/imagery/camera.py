@@ -14,6 +14,7 @@ from lizardseg.imagery.xmp import FlightTags, number, read_xmp
 MAX_TILT_DEG = 20
 _SAME_SIZE = 0.03
 _SENSOR_SHAPES = (5 / 4, 4 / 3, 3 / 2, 16 / 9)
+_LARGEST_CROP_FACTOR = 8
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 # How far clockwise a picture is turned to stand upright, by its EXIF orientation. The other values are mirrored.
@@ -54,7 +55,7 @@ class _Tags(NamedTuple):
         """None for a piece that was cut from a photo, since the tags describe the whole."""
         focal_px = None if _is_cropped(self) else _focal_px(self.lens, max(self.size), min(self.size))
         zoom = number(self.lens.get(ExifTags.Base.DigitalZoomRatio), 1, 100) or self.flight.zoom or 1
-        return focal_px and focal_px * zoom
+        return focal_px and focal_px * (1 if _equivalent_is_zoomed(self.lens) else zoom)
 
     @property
     def lonlat(self) -> tuple[float, float] | None:
@@ -175,6 +176,13 @@ def _gps_position(gps: dict[int, Any]) -> tuple[float, float] | None:
 def _degrees(parts: tuple[Any, ...], hemisphere: str, letters: str) -> float:
     degrees, minutes, seconds = map(float, parts)
     return (degrees + minutes / 60 + seconds / 3600) * (1, -1)[letters.index(hemisphere[0].upper())]
+
+
+def _equivalent_is_zoomed(lens: dict[int, Any]) -> bool:
+    """Some cameras put a digital zoom into the 35 mm equivalent, which then implies too small a sensor."""
+    equivalent_mm = number(lens.get(ExifTags.Base.FocalLengthIn35mmFilm), 1, 5000)
+    focal_mm = number(lens.get(ExifTags.Base.FocalLength), 0.1, 5000)
+    return bool(equivalent_mm and focal_mm and equivalent_mm / focal_mm > _LARGEST_CROP_FACTOR)
 
 
 def _focal_px(lens: dict[int, Any], long_px: int, short_px: int) -> float | None:

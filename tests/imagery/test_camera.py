@@ -73,6 +73,7 @@ def test_a_damaged_header_never_raises(tmp_path):
         ({"lon": 0, "lat": 0}, 1),
         ({"lens": {0xA405: 24, 0xA002: 4000, 0xA003: 3000}}, 1),
         ({"lens": {0xA405: 24, 0xA404: 2.0}}, 0.5),
+        ({"lens": {0xA405: 48, 0xA404: 2.0, 0x920A: 4.3}}, 0.5),
         ({"GimbalPitchDegree": "-45"}, None),
         ({"lens": {0xA405: 24, 0xA002: 4000, 0xA003: 2250}}, None),
         ({"CalibratedOpticalCenterX": "2736", "CalibratedOpticalCenterY": "1824"}, None),

@@ -54,7 +54,7 @@ def test_a_column_that_may_hold_classes_is_named(read, first, second):
 
 def test_totals_are_refused_alone_and_passed_over_beside_the_points(read, tmp_path):
     with pytest.raises(LabelError, match="total counts"):
-        read("counts.csv", "survey id,image,adult,chick,x,y\ns,a.png,2,1,13.08,52.51\ns,b.png,0,0,,\n")
+        read("counts.csv", "survey id,image,adult,chick,x,y\ns,a.png,2.0,1,13.08,52.51\ns,b.png,0,0,,\n")
     write("dotdotgoose", tmp_path)
     assert len(animals(read_labels(tmp_path))) == 1
 

@@ -39,7 +39,7 @@ def _tasks(document: Document) -> Iterator[Task]:
     if header := _csv_header(document):
         sheet = read_sheet(document.text, *header)
         records = [
-            {name: json_cell(line, cell) if cell[:2] == "[{" else cell for name, cell in row.items()}
+            {name: json_cell(line, cell) if '{"' in cell else cell for name, cell in row.items()}
             for line, row in sheet.records()
         ]
     for record in records:

@@ -1,6 +1,7 @@
 """What DotDotGoose and ImageJ mean by the tables that they export."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from lizardseg.labels.parsing.sheets import Sheet
 
 _DOTDOTGOOSE_STARTS = (["surveyid", "image"], ["iddelestudio", "imagen"], ["kutatásiazonosító", "kép"])
 _IMAGEJ_MEASURES = {"mean", "area", "counter", "slice"}
+_WHOLE_NUMBER = re.compile(r"(\d+)([.,]0*)?")
 _GROUP_SIZES = ("count", "number", "individuals", "individualcount", "groupsize")
 # ImageJ measures in inches where a file states a print resolution, which is at least this many pixels an inch.
 _LEAST_DPI = 72
@@ -21,18 +23,24 @@ _LEAST_DPI = 72
 def _dotdotgoose_columns(sheet: Sheet) -> list[str]:
     """In any language it writes a survey, an image, then these columns, then x and y."""
     keys = list(sheet.columns)
-    start = keys.index("x") if "x" in keys else 0
-    if start < 3 or keys[start + 1 : start + 2] != ["y"] or not all(map(is_image, sheet.columns[keys[1]])):
+    for start in _DOTDOTGOOSE_STARTS:
+        if {*start, "x", "y"} <= set(keys) and keys[:2] != start:  # A spreadsheet has moved them.
+            return [name for name in keys if name not in (*start, "x", "y")]
+    end = keys.index("x") if "x" in keys else 0
+    if end < 3 or keys[end + 1 : end + 2] != ["y"] or not any(map(is_image, sheet.columns[keys[1]])):
         return []
-    return keys[2:start]
+    return keys[2:end]
 
 
-def refuse_totals(document: Document, sheet: Sheet) -> None:
+def _are_whole_numbers(column: Sequence[str]) -> bool:
+    return any(column) and all(_WHOLE_NUMBER.fullmatch(cell) for cell in column if cell)
+
+
+def refuse_totals(document: Document, sheet: Sheet, images: Sequence[str]) -> None:
     """DotDotGoose's other export has a row for each photo: a total for each class, and where the photo was taken."""
     totals = {name: sheet.columns[name] for name in _dotdotgoose_columns(sheet)}
-    if not totals or not all(cell.isdigit() for column in totals.values() for cell in column):
+    if not totals or not all(map(_are_whole_numbers, totals.values())):
         return
-    images = list(sheet.columns.values())[1]
     in_degrees = (np.abs(np.nan_to_num(sheet.numbers(["x", "y"]))) <= 180).all()
     if in_degrees and len(set(images)) == len(images) and not any(class_column(totals, len(images), [])):
         raise NotLabelsError(
@@ -44,8 +52,8 @@ def classes(sheet: Sheet, used: Collection[str | None], notes: list[str]) -> lis
     """Each row's class, from the columns that are not `used` for its image and shape."""
     columns = {name: column for name, column in sheet.columns.items() if name not in used}
     count, between = len(sheet.lines), _dotdotgoose_columns(sheet)
-    if "counter" in columns and all(map(str.isdigit, columns["counter"])):  # of ImageJ's multi-point tool
-        columns["classes"] = [f"Counter {number}" for number in columns.pop("counter")]
+    if _are_whole_numbers(columns.get("counter", ())):  # of ImageJ's multi-point tool
+        columns["classes"] = [_WHOLE_NUMBER.sub(r"Counter \1", cell) for cell in columns.pop("counter")]
     elif sizes := next(
         (name for name in _GROUP_SIZES if {"", "0", "1"} < {"", "0", "1", *columns.get(name, ())}), None
     ):

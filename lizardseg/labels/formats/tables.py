@@ -108,7 +108,7 @@ def _read(document: Document) -> Iterable[Entry]:
     names = None if image_column is None else list(map(_file_name, sheet.columns[image_column]))
     if not sheet.lines:
         raise ValueError("the table has a header and no rows; export it again")
-    table_dialects.refuse_totals(document, sheet)
+    table_dialects.refuse_totals(document, sheet, names or [""] * len(sheet.lines))
     if {"score", "scores", "confidence"} & set(sheet.columns):
         document.notes.append("the table has scores, so it may be a model's output; every row is taken as true")
     used = {image_column, *(name for names in _layouts(sheet.columns).values() for name in names)}

@@ -25,7 +25,7 @@ def _read(document: Document) -> Iterator[Entry]:
         raise ValueError("holds no marks; export the classifications of a Zooniverse workflow with a drawing task")
     for line, row, marks in rows:
         if row.get("workflowid") in drawing:
-            subjects = json_cell(line, row["subjectdata"]).values()
+            subjects = (json_cell(line, row["subjectdata"]) or {}).values()
             if not (name := next((v for subject in subjects for v in subject.values() if is_image(str(v))), None)):
                 raise ValueError(f"line {line} names no image; give the subjects a column of file names in Zooniverse")
             shown = (json_cell(line, row.get("metadata", "")) or {}).get("subject_dimensions") or [None]
