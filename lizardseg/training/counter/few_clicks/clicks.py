@@ -13,6 +13,7 @@ from lizardseg.config import Config
 from lizardseg.errors import ConfigError, LabelError
 from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, find_images
+from lizardseg.imagery.repeats import without_repeats
 from lizardseg.labels import LabelledImage
 from lizardseg.labels.bodies import measured_length
 from lizardseg.labels.sets import empty_images, labelled_set
@@ -85,7 +86,7 @@ def read_clicks(given: LabelOptions, extra: PasteOptions, config: Config) -> Cli
     """Raises a LizardsegError unless there are enough marks, and the animals' length is measured or given."""
     labelled = [image for source in given.sources for image in labelled_set(source, given.images, given.bands).images]
     searched = _searched_areas(given.searched, given.images, given.bands) if given.searched else []
-    unmarked = find_images([given.images]) if given.images else []
+    unmarked = without_repeats(find_images([given.images]), given.bands).paths if given.images else []
     empty = find_images([extra.ground]) if extra.ground else []
     require_empty_ground(empty, labelled)
     if extra.animal and not labelled:
