@@ -137,7 +137,7 @@ def xmp(folder: Path) -> Target:
 
 
 def sweep(folder: Path) -> Target:
-    space = module("training.space")
+    space = module("training.sweeps.space")
 
     def read(file: Path) -> None:
         plan = space.read_plan(file)

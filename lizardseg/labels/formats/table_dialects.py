@@ -33,7 +33,9 @@ def _dotdotgoose_columns(sheet: Sheet) -> list[str]:
 
 
 def _are_whole_numbers(column: Sequence[str]) -> bool:
-    return any(column) and all(_WHOLE_NUMBER.fullmatch(cell) for cell in column if cell)
+    """But for one cell, which may be in a row of units."""
+    numbers = sum(bool(_WHOLE_NUMBER.fullmatch(cell)) for cell in column)
+    return numbers >= max(sum(map(bool, column)) - 1, 1)
 
 
 def refuse_totals(document: Document, sheet: Sheet, images: Sequence[str]) -> None:

@@ -60,7 +60,7 @@ def visit_keys(items: list[Input], animals: list[Animal]) -> dict[str, VisitKey]
     for item in items:
         home = str(Path(item.path).parent) if item.placement == "frame" else item.image
         members[home, flights.get(item.image)].append(item)
-    keys = {}
+    keys: dict[str, VisitKey] = {}
     for (home, flight), own in members.items():
         own.sort(key=_shooting_order)
         cut = _second_flight(own, animals)
