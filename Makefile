@@ -4,12 +4,8 @@ BIN := $(VENV)/bin
 
 .PHONY: install demo test test-all test-remote lint
 
-install: $(VENV)/.installed
-
-$(VENV)/.installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	touch $@
+install:
+	VENV="$(VENV)" $(PYTHON) tasks.py install
 
 demo: install
 	$(BIN)/lizardseg demo
