@@ -38,10 +38,10 @@ ROWS = {
 }
 
 
-def nearest_window(side: int) -> np.ndarray:
+def nearest_window(height: int, width: int, ramp: float) -> np.ndarray:
     """Weights so steep that each pixel takes the values of the window whose middle is nearest."""
-    line = np.abs(2 * (np.arange(side) + 0.5) / side - 1)
-    return (10 ** (-25 * np.hypot(line, line[:, None]))).astype(np.float32)[..., None]
+    down, across = (np.abs(2 * (np.arange(side) + 0.5) / side - 1) for side in (height, width))
+    return (10 ** (-25 * np.hypot(across, down[:, None]))).astype(np.float32)[..., None]
 
 
 def model_of(name: str, given: argparse.Namespace) -> Model:

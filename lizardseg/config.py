@@ -65,6 +65,7 @@ class Network(Section):
     extra_coarse: bool = Field(False, description="One more convolution at stride 16, beside dilation at stride 4.")
     use_bias: bool = Field(False, description="Bias in the `paper` convolutions.")
     atrous_batch_norm: bool = Field(True, description="Batch norm in the dilated blocks.")
+    shrink: Literal[1, 2, 4] = Field(1, description="The `fast` first look sees imagery this many times smaller.")
 
     @property
     def dilates_finely(self) -> bool:
@@ -238,6 +239,12 @@ class Config(Section):
     few_clicks: FewClicks = FewClicks()
     predict: Predict = Predict()
     validation: Validation = Validation()
+
+    @model_validator(mode="after")
+    def _check_shrink(self) -> Self:
+        if self.model.shrink > 1 and (self.preset == "paper" or not self.second_look.enabled):
+            raise ValueError("a model.shrink above 1 needs the fast preset and its second look")
+        return self
 
 
 _PAPER = {

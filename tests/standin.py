@@ -12,11 +12,11 @@ RADIUS = 10
 COLOURS = {"lizard": (255, 0, 0), "skink": (0, 0, 255)}
 
 
-def _graph(stride):
-    side = 2 * RADIUS + 4
+def _graph(stride, radius=RADIUS):
+    side = 2 * radius + 4
     y, x = np.mgrid[:side, :side] - (side - 1) / 2
-    bump = np.exp(-(x**2 + y**2) / RADIUS**2)
-    bump /= bump[x**2 + y**2 <= RADIUS**2].sum()
+    bump = np.exp(-(x**2 + y**2) / radius**2)
+    bump /= bump[x**2 + y**2 <= radius**2].sum()
     kernel = np.zeros((5, 2, side, side))
     kernel[0], kernel[3, 0], kernel[4, 1] = 9 * bump, bump, bump
     constants = {
@@ -48,14 +48,13 @@ def _graph(stride):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
-def make_model(folder, gsd_m=0.002, threshold=0.5, tile_px=1024, first_weight=0):
+def make_model(folder, gsd_m=0.002, threshold=0.5, tile_px=1024, first_weight=0, shrink=1):
     """Write the model folder. A full-colour disc scores 0.98, and one of strength 0.5 is a near miss at about 0.38."""
     folder.mkdir(parents=True, exist_ok=True)
-    onnx.save(_graph(8), folder / "first.onnx")
+    onnx.save(_graph(8, RADIUS // shrink), folder / "first.onnx")
     onnx.save(_graph(4), folder / "second.onnx")
-    config = load_config(settings={"predict.tile_px": tile_px, "predict.first_weight": first_weight}).model_dump(
-        mode="json"
-    )
+    settings = {"predict.tile_px": tile_px, "predict.first_weight": first_weight, "model.shrink": shrink}
+    config = load_config(settings=settings).model_dump(mode="json")
     precision = {"first": "f32", "second": "f32"}
     model = Model(folder, tuple(COLOURS), threshold, 0.1, gsd_m, 2.0 * RADIUS, 64, True, precision, config, {"f1": 1.0})
     save_model(model)

@@ -24,6 +24,7 @@ class Decoding(Section):
     follow_within: Fraction = Field(0.42, description="Peaks within this share of a side of its middle are followed.")
     follow_spacing: Positive = Field(1.2, description="A followed peak gets a window if this many spacings from any.")
     tta_below: Logits = Field(0.9, description="Peaks down to this far below the threshold's logit get a second view.")
+    tta_above: Positive | None = Field(None, description="So do peaks up to this far above it; null is all of them.")
     tta_margins: tuple[Logits, Logits] = Field(
         (0.6, 0.3), description="After two and after four views, a logit this near the threshold gets as many again."
     )

@@ -83,6 +83,8 @@ class _Graph:
                 return self.add("Resize", x, "", np.array([1, 1, *layer.size], np.float32), mode=mode)
             case layers.Dropout() | layers.SpatialDropout2D():
                 return x
+            case layers.AveragePooling2D() if layer.name == "shrink":
+                return x  # left to the caller, for whom it costs a tenth as much in bytes
         raise TypeError(f"no ONNX form for the layer {type(layer).__name__}")
 
 

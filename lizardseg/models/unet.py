@@ -84,6 +84,8 @@ def _centres(x: Tensor, classes: int) -> Tensor:
 
 def _fast(picture: Tensor, network: Network, classes: int, outlines: bool) -> dict[str, Tensor]:
     width = network.filters
+    if network.shrink > 1:
+        picture = layers.AveragePooling2D(network.shrink, name="shrink")(picture)
     # Batch norm on the two largest maps would take a third of the training time.
     x = conv(layers.Rescaling(1 / 64, -2.0)(picture), width, 3, 2, norm=False)
     fine = conv(x, 2 * width, 3, 2, norm=False)
@@ -101,7 +103,8 @@ def _fast(picture: Tensor, network: Network, classes: int, outlines: bool) -> di
     x = conv(merge_up(x, middle), 2 * width)
     outputs = {"centres": _centres(x, classes)}
     if outlines:
-        outputs["mask"] = unfold(layers.ReLU()(merge_up(x, conv(fine, width, 1, norm=False))), 4, "mask")
+        detail = layers.ReLU()(merge_up(x, conv(fine, width, 1, norm=False)))
+        outputs["mask"] = unfold(detail, 4 * network.shrink, "mask")
     return outputs
 
 

@@ -21,31 +21,40 @@ def cut(rgb: np.ndarray, window: Window) -> np.ndarray:
     return padded[window.moved(borders[2] - source.x0, borders[0] - source.y0).slices]
 
 
+def _spline(side: int, ramp: float) -> np.ndarray:
+    """The squared spline, rising from each end over `ramp` cells, or to the middle if that is nearer."""
+    triangle = np.minimum((side / 2 - np.abs(np.arange(side) + 0.5 - side / 2)) / min(ramp, side / 2), 1)
+    return np.where(triangle < 0.5, 2 * triangle**2, 1 - 2 * (1 - triangle) ** 2)
+
+
 @cache
-def spline_window(side: int) -> np.ndarray:
-    """(side, side, 1) weights: the squared spline, which sums to a constant at half overlap and is never zero."""
-    triangle = 1 - np.abs(2 * (np.arange(side) + 0.5) / side - 1)
-    line = np.where(triangle < 0.5, 2 * triangle**2, 1 - 2 * (1 - triangle) ** 2)
-    return np.outer(line, line).astype(np.float32)[..., None]
+def spline_window(height: int, width: int | None = None, ramp: float = np.inf) -> np.ndarray:
+    """(height, width, 1) weights that are never zero. With no `ramp` they sum to a constant at half overlap."""
+    return np.outer(_spline(height, ramp), _spline(width or height, ramp)).astype(np.float32)[..., None]
 
 
 class Canvas:
-    """The weighted mean of square windows' maps over an area. Windows lie whole inside it, on every map's grid."""
+    """The weighted mean of windows' maps over an area. Windows lie whole inside it, on every map's grid.
 
-    def __init__(self, area: Window) -> None:
-        self.area = area
+    A window's weight falls off within `ramp_px` of its sides.
+    """
+
+    def __init__(self, area: Window, ramp_px: float = np.inf) -> None:
+        self.area, self._ramp_px = area, ramp_px
         self._sums: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
-    def add(self, window: Window, maps: Maps) -> None:
+    def add(self, window: Window, maps: Maps, views: int = 1) -> None:
+        """`maps` weigh as much as the `views` of which they are the mean."""
         for name, values in maps.items():
-            stride = window.width // len(values)
+            stride = window.height // len(values)
             if name not in self._sums:
                 shape = (self.area.height // stride, self.area.width // stride)
                 self._sums[name] = (np.zeros((*shape, values.shape[-1]), np.float32), np.zeros((*shape, 1), np.float32))
             total, weight = self._sums[name]
             place = Window(*(v // stride for v in window.moved(-self.area.x0, -self.area.y0))).slices
-            total[place] += values * spline_window(len(values))
-            weight[place] += spline_window(len(values))
+            weights = views * spline_window(*values.shape[:2], self._ramp_px / stride)
+            total[place] += values * weights
+            weight[place] += weights
 
     def maps(self, unseen: float = -20.0) -> Maps:
         """Dividing by the summed weights, not by a constant, keeps edges right. Where no window lay is `unseen`."""

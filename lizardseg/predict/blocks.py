@@ -12,10 +12,11 @@ import numpy as np
 from lizardseg.errors import ConfigError, ModelError
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.models.folder import Detector, Model
-from lizardseg.predict.cascade import Searcher, margin_px
+from lizardseg.predict.cascade import Searcher
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.nms import suppress_duplicates
 from lizardseg.predict.suitability import can_resample
+from lizardseg.predict.tiles import margin_px
 
 if TYPE_CHECKING:
     from lizardseg.labels import LabelledImage

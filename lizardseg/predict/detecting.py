@@ -9,11 +9,12 @@ from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.metrics.boxes import box_iou
 from lizardseg.models.detector_config import DetectorSection
 from lizardseg.models.folder import Detector
-from lizardseg.predict.cascade import SEAM_PX, Found
+from lizardseg.predict.cascade import Found
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.nms import suppress_duplicates
 from lizardseg.predict.objects import CIRCLE, logit, sigmoid
 from lizardseg.predict.runtime import Maps, load_network
+from lizardseg.predict.tiles import SEAM_PX
 
 AP_FLOOR = 0.005  # average precision needs the doubtful boxes too
 TILE_PX = 1024  # of the network's pixels, without margins

@@ -1,6 +1,7 @@
 """From maps of logits to animals."""
 
 from dataclasses import replace
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -20,6 +21,10 @@ def sigmoid(logits: np.ndarray | float) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(np.asarray(logits) / 2)
 
 
+_STEPS_PER_LOGIT = 20
+_STEPS_TO_BYTES = np.rint(255 * sigmoid((np.arange(256) - 128) / _STEPS_PER_LOGIT)).astype(np.uint8)
+
+
 def logit(probability: float) -> float:
     probability = min(max(probability, 1e-7), 1 - 1e-7)
     return float(np.log(probability / (1 - probability)))
@@ -29,8 +34,20 @@ def heat(maps: Maps) -> np.ndarray:
     """A 2-D map of logits that peaks on animals."""
     if "centres" in maps:
         return np.ascontiguousarray(maps["centres"][..., 0])
-    mask = maps["mask"].max(-1)
-    return np.ascontiguousarray(cv2.dilate(mask, np.ones((8, 8), np.uint8))[4::8, 4::8])
+    return np.ascontiguousarray(cv2.dilate(_highest(maps["mask"]), np.ones((8, 8), np.uint8))[4::8, 4::8])
+
+
+def probability_bytes(maps: Maps, area: Window) -> np.ndarray:
+    """The mask's probability from 0 to 255 at each pixel of `area`, or the heat map's where there is no mask."""
+    logits = _highest(maps["mask"]) if "mask" in maps else heat(maps)
+    # Through bytes and a table, since a sigmoid of every pixel takes a third as long as the first look.
+    steps = cv2.addWeighted(logits, _STEPS_PER_LOGIT, logits, 0, 128, dtype=cv2.CV_8U)
+    return cv2.LUT(cv2.resize(steps, (area.width, area.height)), _STEPS_TO_BYTES)
+
+
+def _highest(mask: np.ndarray) -> np.ndarray:
+    """Over the classes."""
+    return reduce(np.maximum, np.moveaxis(mask, -1, 0))
 
 
 def peaks(logits: np.ndarray, floor: float, stride: int) -> np.ndarray:
@@ -65,10 +82,13 @@ def from_centres(maps: Maps, places: np.ndarray, stride: int, decoding: Decoding
         ],
         decoding,
     )
-    return [_outlined(d, found, maps["mask"][..., 0]) for d in found] if "mask" in maps else found
+    if "mask" not in maps:
+        return found
+    boxes = np.array([d.box for d in found])
+    return [_outlined(d, found, boxes, maps["mask"][..., 0]) for d in found]
 
 
-def _outlined(animal: Detection, everyone: list[Detection], mask: np.ndarray) -> Detection:
+def _outlined(animal: Detection, everyone: list[Detection], boxes: np.ndarray, mask: np.ndarray) -> Detection:
     """Give it the mask pixels about its box that are nearer to it than to any neighbour about as sure as it."""
     x0, y0, x1, y1 = animal.box
     area = Window(int(x0), int(y0), int(x1) + 1, int(y1) + 1).grown(int(0.2 * max(x1 - x0, y1 - y0)) + 2)
@@ -79,18 +99,16 @@ def _outlined(animal: Detection, everyone: list[Detection], mask: np.ndarray) ->
     def distance(d: Detection) -> np.ndarray:
         return ((xs + 0.5 - d.x) / (d.box[2] - d.box[0])) ** 2 + ((ys + 0.5 - d.y) / (d.box[3] - d.box[1])) ** 2
 
-    for other in everyone:
-        touches = (
-            other.box[0] < area.x1 and other.box[2] > area.x0 and other.box[1] < area.y1 and other.box[3] > area.y0
-        )
-        if touches and other is not animal and other.score > 0.7 * animal.score:
+    touching = ((boxes[:, :2] < area[2:]) & (boxes[:, 2:] > area[:2])).all(1)
+    for other in (everyone[index] for index in np.flatnonzero(touching)):
+        if other is not animal and other.score > 0.7 * animal.score:
             own &= distance(animal) <= distance(other)
     return replace(animal, outline=_ring(own, area)) if own.sum() > 3 else animal
 
 
 def from_mask(logits: np.ndarray, floor: float) -> list[Detection]:
     """An animal for each connected part of a (H, W, classes) mask; its score is the mean over its surer half."""
-    best = logits.max(-1)
+    best = _highest(logits)
     # A low floor would join neighbours, so it only adds faint things that stand apart from every sure one.
     _, faint = cv2.connectedComponents((best > min(floor, 0)).astype(np.uint8))
     chosen = (best > 0) | ((faint > 0) & ~np.isin(faint, faint[best > 0]))

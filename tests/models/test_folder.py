@@ -39,6 +39,7 @@ def test_a_model_of_format_1_is_searched_as_it_was_calibrated(tmp_path):
         "follow_within": 0.42,
         "follow_spacing": 1.2,
         "tta_below": 0.9,
+        "tta_above": None,
         "tta_margins": (0.6, 0.3),
         "near_miss": 0.4,
         "nms_distance": 0.3,

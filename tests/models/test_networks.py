@@ -14,6 +14,7 @@ from lizardseg.models.deeplab import build_deeplab
 from lizardseg.models.losses import centre_loss, mask_loss
 from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.models.unet import build_second_look, build_unet
+from lizardseg.predict.first_look import shrunk
 from lizardseg.predict.runtime import load_network, onnxruntime_network, openvino_network
 from tests.discs import disc_scene
 from tests.standin import make_model
@@ -41,6 +42,17 @@ def test_every_runtime_agrees_with_keras(tmp_path, name):
         for key, expected in network(pictures.astype(np.float32)).items():
             for run in runtimes:
                 np.testing.assert_allclose(run(pictures)[key], expected, atol=1e-3 * np.abs(expected).max())
+
+
+def test_a_shrunk_first_looks_graph_takes_pictures_that_are_already_shrunk(tmp_path):
+    rng, network = np.random.default_rng(0), build_unet(load_config(settings=[*SMALL, "model.shrink=2"]), 1)
+    network.set_weights([w + rng.normal(0, 0.05, w.shape) for w in network.get_weights()])
+    write_onnx(network, tmp_path / "n.onnx")
+    picture = 4 * rng.integers(0, 64, (96, 64, 3), np.uint8)  # so that its means are whole
+    found = openvino_network(tmp_path / "n.onnx")(shrunk(picture, 2)[None])
+    assert (found["centres"].shape[1:3], found["mask"].shape[1:3]) == ((6, 4), (96, 64))
+    for key, expected in network(picture[None].astype(np.float32)).items():
+        np.testing.assert_allclose(found[key], expected, atol=1e-3 * np.abs(expected).max())
 
 
 def test_a_trained_model_agrees_with_keras_at_its_chosen_precision(trained):

@@ -7,10 +7,11 @@ import shapely
 
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.labels import rasterise
+from lizardseg.models.decoding import Decoding
 from lizardseg.predict import blocks
 from lizardseg.predict.cascade import Searcher
 from lizardseg.predict.nms import suppress_duplicates
-from lizardseg.predict.objects import from_mask, logit
+from lizardseg.predict.objects import from_mask, logit, sigmoid
 from tests.discs import disc_scene
 from tests.standin import make_model, scene
 
@@ -25,10 +26,17 @@ def assert_same_places(found, truth, within):
     assert distances.min(0).max() < within
 
 
-@pytest.mark.parametrize("exhaustive", [False, True])
-def test_animals_on_tile_seams_are_found_once(tmp_path, exhaustive):
+def record_looks(searcher):
+    """The (height, width) of each picture that the second look is given from now on."""
+    network, shapes = searcher._second._network, []
+    searcher._second._network = lambda pictures: shapes.append(pictures.shape[1:3]) or network(pictures)
+    return shapes
+
+
+@pytest.mark.parametrize(("exhaustive", "shrink"), [(False, 1), (True, 1), (False, 2), (True, 2)])
+def test_animals_on_tile_seams_are_found_once(tmp_path, exhaustive, shrink):
     truth = [(64 * i + dx, 64 * j + dx) for i in range(1, 6) for j, dx in enumerate((0, -0.5, 3, -7), 1)]
-    searcher = Searcher(make_model(tmp_path, tile_px=128), exhaustive=exhaustive)
+    searcher = Searcher(make_model(tmp_path, tile_px=128, shrink=shrink), exhaustive=exhaustive)
     assert_same_places(places(searcher.search(Pixels(scene(371, 301, truth), None)).detections), truth, 1)
 
 
@@ -59,8 +67,8 @@ def test_blocks_tile_the_image_and_share_no_animal(tmp_path, monkeypatch, tiled,
 
 def test_nodata_is_neither_searched_nor_counted(tmp_path):
     searcher, calls = Searcher(make_model(tmp_path, tile_px=128)), []
-    scan = searcher._scan
-    searcher._scan = lambda pictures: calls.append(1) or scan(pictures)
+    scan = searcher._first._with_mask
+    searcher._first._with_mask = lambda pictures: calls.append(1) or scan(pictures)
     valid = np.zeros((256, 256), bool)
     valid[:60, :60] = True
     found = searcher.search(Pixels(scene(256, 256, [(30, 30), (80, 30), (200, 200)]), valid), probability=True)
@@ -70,13 +78,32 @@ def test_nodata_is_neither_searched_nor_counted(tmp_path):
     assert not found.probability[~valid].any()
 
 
+def test_a_crowd_is_looked_at_whole_and_a_lone_animal_in_a_window(tmp_path):
+    truth = [(50 + 24 * i, 50 + 24 * j) for i in range(10) for j in range(6)] + [(500, 300)]
+    searcher = Searcher(replace(make_model(tmp_path), decoding=Decoding(tta_above=0.5)))
+    shapes = record_looks(searcher)
+    assert_same_places(places(searcher.search(Pixels(scene(600, 400, truth), None)).detections), truth, 1)
+    assert sorted(shapes) == [(64, 64), (192, 288)]
+
+
+@pytest.mark.parametrize(("tta_above", "off_threshold", "views"), [(0.5, 2, 1), (None, 2, 2), (1, 0.4, 4), (1, 0, 8)])
+def test_the_closer_the_call_the_more_views_it_gets(tmp_path, tta_above, off_threshold, views):
+    pixels, model = Pixels(scene(96, 96, [(48, 48)]), None), make_model(tmp_path)
+    (found,) = Searcher(model).search(pixels).detections
+    threshold = float(sigmoid(logit(found.score) - off_threshold))
+    searcher = Searcher(replace(model, threshold=threshold, decoding=Decoding(tta_above=tta_above)))
+    shapes = record_looks(searcher)
+    assert searcher.search(pixels).detections[0].score == pytest.approx(found.score, abs=1e-4)
+    assert len(shapes) == views
+
+
 def test_only_the_first_looks_doubt_changes_the_score(tmp_path):
     pixels = Pixels(scene(100, 100, [(50, 50)]), None)
     (alone,) = Searcher(make_model(tmp_path / "second-only")).search(pixels).detections
     searcher = Searcher(make_model(tmp_path / "both", first_weight=0.25))
     assert searcher.search(pixels).detections[0].score == alone.score
-    scan = searcher._scan
-    searcher._scan = lambda pictures: {"centres": scan(pictures)["centres"] - 5}
+    scan = searcher._first._heat_only
+    searcher._first._heat_only = lambda pictures: {"centres": scan(pictures)["centres"] - 5}
     (found,) = searcher.search(pixels).detections
     doubt = searcher.candidates(pixels)[0, 2]
     assert doubt < -0.5
@@ -124,13 +151,17 @@ def test_a_score_does_not_depend_on_the_threshold_asked_for(tmp_path):
 
     def scores(threshold):
         searcher = Searcher(replace(make_model(tmp_path), gate=0.3), threshold)
-        close = searcher._close
-        # As a real network does, it answers differently for each view, and finds more than the first look.
-        searcher._close = lambda views: {**close(views), "centres": close(views)["centres"] + lopsided}
+        network = searcher._second._network
+
+        def lopsided(pictures):
+            """As a real network does, it answers differently for each view, and finds more than the first look."""
+            maps = network(pictures)
+            maps["centres"][..., 0] += np.linspace(0, 2, maps["centres"].shape[2])
+            return maps
+
+        searcher._second._network = lopsided
         return [d.score for d in searcher.search(Pixels(rgb, None)).detections]
 
-    lopsided = np.zeros((1, 16, 16, 5), np.float32)
-    lopsided[..., 0] = np.linspace(0, 2, 16)
     own = scores(None)
     assert len(own) >= 4
     assert scores(0.95) == own

@@ -15,6 +15,7 @@ from lizardseg.labels import LabelledImage
 from lizardseg.metrics.scores import best_threshold, pool
 from lizardseg.models.folder import Look, Model
 from lizardseg.predict.cascade import Searcher
+from lizardseg.predict.first_look import crop_side_px, shrunk
 from lizardseg.predict.objects import logit, sigmoid
 from lizardseg.predict.quantization import quantize
 from lizardseg.predict.runtime import cpu_precisions
@@ -126,8 +127,10 @@ class Calibrator:
         for look, precision in model.precision.items():
             if precision == "int8" and not model.graph(look, True).exists():
                 rng, stage = np.random.default_rng(self._config.seed), self._config.stages[-1]
-                side = model.window_px if look == "second" else self._config.data.crop_px
-                samples = np.stack([generator.sample(rng, stage, side).rgb for _ in range(QUANTIZATION_SAMPLES)])
+                shrink = 1 if look == "second" else model.settings.model.shrink
+                side = model.window_px if look == "second" else crop_side_px(self._config.data.crop_px, shrink)
+                drawn = (generator.sample(rng, stage, side).rgb for _ in range(QUANTIZATION_SAMPLES))
+                samples = np.stack([shrunk(rgb, shrink) for rgb in drawn])
                 quantize(model.graph(look), model.graph(look, True), np.split(samples, QUANTIZATION_BATCHES))
 
     def _plain_f1(self, predictions: Predictions) -> float:

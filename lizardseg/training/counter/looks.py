@@ -23,6 +23,7 @@ from lizardseg.models.folder import Look, Model
 from lizardseg.models.losses import LOSSES
 from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.models.unet import build_second_look, build_unet
+from lizardseg.predict.first_look import crop_side_px
 from lizardseg.training.corpus import Corpus, Part
 from lizardseg.training.counter.calibration import LOWEST_GATE
 from lizardseg.training.counter.hard_negatives import keep_hardest, mine_hard_negatives, sites_of
@@ -153,7 +154,8 @@ def train_look(
     second = look == "second"
     clutter = 1 if second or not config.second_look.enabled else FIRST_CLUTTER
     batch_size = config.second_look.batch_size if second else config.data.batch_size
-    strides = {name: 1 if name == "mask" else 4 if second else 8 for name in network.output}
+    strides = {name: 1 if name == "mask" else 4 if second else 8 * config.model.shrink for name in network.output}
+    side_px = side_px if second else crop_side_px(side_px, config.model.shrink)
     stage_of_epoch = [stage for stage in config.stages for _ in range(stage.epochs)]
 
     def batch(rng: np.random.Generator, stage: Stage, negatives: np.ndarray) -> Batch:

@@ -15,8 +15,8 @@ from lizardseg.imagery import Window
 from lizardseg.machine import cores
 from lizardseg.models.encoder import encoder_weights
 from lizardseg.predict.blending import cut
-from lizardseg.predict.cascade import round_up
 from lizardseg.predict.runtime import Network, fastest_float, openvino_network
+from lizardseg.predict.tiles import round_up
 
 CELL_PX = 8
 MARGIN_PX = 16
