@@ -1,4 +1,4 @@
-"""The report's crops: a fair sample of the animals, from the surest to the most doubtful."""
+"""The report's crops: a fair sample of the animals from the surest to the most doubtful, and those of its atlas."""
 
 import base64
 import contextlib
@@ -20,8 +20,10 @@ from lizardseg.survey.sources import open_input
 
 Crops = Mapping[tuple[str, float, float], bytes]
 
-CROP_PX = 128
+CROP_PX = 128  # The longest side of a crop.
 GALLERY_SIZE = 24
+MOST_PICTURED = 2000  # With more animals on the maps, only those of the gallery are pictured.
+_MOST_AT_FULL_SIZE, _SMALL_CROP_PX = 300, 64
 
 
 def crop_side_px(xmin: float, ymin: float, xmax: float, ymax: float) -> int:
@@ -29,23 +31,45 @@ def crop_side_px(xmin: float, ymin: float, xmax: float, ymax: float) -> int:
     return max(2 * math.ceil(max(xmax - xmin, ymax - ymin)), 48)
 
 
-def choose_gallery(
-    results: Results, animals: Sequence[Candidate], crops: Crops | None, store: Path
-) -> list[tuple[Candidate, bytes]]:
-    """Animals and their JPEG crops, surest first.
+class Pictures:
+    """JPEG crops of animals: from `crops` if there are any, or else those last shown, which are kept in `store`.
 
-    They come from `crops` if there are any, or else from those last shown, which are kept in `store`. The inputs fill
-    the gaps; since that is slow, `crops` that fill half the gallery are enough.
+    The inputs fill the gaps.
     """
-    ready = dict(crops or _load(store))
-    chosen = _spread([animal for animal in animals if crop_key(animal) in ready], GALLERY_SIZE)
-    if len(chosen) < min(len(animals), GALLERY_SIZE) / (2 if crops else 1):
-        more = _spread([animal for animal in animals if crop_key(animal) not in ready], GALLERY_SIZE - len(chosen))
-        ready |= _read_crops(results, more)
-        chosen += [animal for animal in more if crop_key(animal) in ready]
-    rows = [[*crop_key(animal), base64.b64encode(ready[crop_key(animal)]).decode()] for animal in chosen]
-    write_json(store, {"format_version": 1, "crops": rows})
-    return [(animal, ready[crop_key(animal)]) for animal in sorted(chosen, key=lambda animal: -animal.score)]
+
+    def __init__(self, results: Results, crops: Crops | None, store: Path) -> None:
+        self._results, self._store, self._given = results, store, bool(crops)
+        self._ready = dict(crops or _load(store))
+        self._shown: dict[tuple[str, float, float], bytes] = {}
+
+    def gallery(self, animals: Sequence[Candidate], size: int) -> list[tuple[Candidate, bytes]]:
+        """A sample, surest first. Reading is slow, so given crops that fill half of a true sample are enough."""
+        chosen = _spread([animal for animal in animals if crop_key(animal) in self._ready], size)
+        if len(chosen) < min(len(animals), size) / (2 if self._given and size < len(animals) else 1):
+            chosen += _spread([animal for animal in animals if crop_key(animal) not in self._ready], size - len(chosen))
+        self.fetch(chosen)
+        return [(animal, jpeg) for animal in sorted(chosen, key=lambda a: -a.score) if (jpeg := self.of(animal))]
+
+    def fetch(self, animals: Sequence[Candidate]) -> None:
+        """Make these ready to be shown: small, if they are many."""
+        self._ready |= _read_crops(self._results, [animal for animal in animals if crop_key(animal) not in self._ready])
+        for animal in animals:
+            if (key := crop_key(animal)) in self._ready and key not in self._shown:
+                shrink = len(animals) > _MOST_AT_FULL_SIZE
+                self._shown[key] = _small(self._ready[key]) if shrink else self._ready[key]
+
+    def of(self, animal: Candidate) -> bytes | None:
+        """None if its input could not be read."""
+        return self._shown.get(crop_key(animal))
+
+    def save(self) -> None:
+        rows = [[*key, base64.b64encode(jpeg).decode()] for key, jpeg in self._shown.items()]
+        write_json(self._store, {"format_version": 1, "crops": rows})
+
+
+def _small(jpeg: bytes) -> bytes:
+    rgb = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
+    return jpeg if rgb is None or len(rgb) <= _SMALL_CROP_PX else _jpeg(rgb, _SMALL_CROP_PX)
 
 
 def crop_key(animal: Candidate) -> tuple[str, float, float]:
@@ -89,8 +113,11 @@ def _read_crop(raster: Raster, animal: Candidate) -> bytes:
 
 
 def square_jpeg(rgb: np.ndarray, seen: Window, square: Window) -> bytes:
-    """A square at CROP_PX. `rgb` shows the part of it that can be `seen`, and the rest is grey."""
+    """A square of at most CROP_PX. `rgb` shows the part of it that can be `seen`, and the rest is grey."""
     crop = np.full((square.height, square.width, 3), 128, np.uint8)
     crop[seen.within(square)] = rgb
-    method = cv2.INTER_AREA if square.width > CROP_PX else cv2.INTER_CUBIC
-    return encode_picture(cv2.resize(crop, (CROP_PX, CROP_PX), interpolation=method), quality=85)
+    return _jpeg(crop, min(square.width, CROP_PX))
+
+
+def _jpeg(rgb: np.ndarray, side_px: int) -> bytes:
+    return encode_picture(cv2.resize(rgb, (side_px, side_px), interpolation=cv2.INTER_AREA), quality=85)

@@ -14,6 +14,7 @@ from lizardseg.imagery.georef import LONLAT
 from lizardseg.names import some_of
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.report.charts import round_step, ticks
+from lizardseg.survey.report.gallery import MOST_PICTURED
 from lizardseg.survey.report.habitats import Habitats
 from lizardseg.survey.results import Candidate, Input, Results
 
@@ -22,7 +23,6 @@ MOST_PICTURES = 6
 _WIDTH_PX, _HEIGHT_PX = 1200, 1000
 _MOST_MARKS = 3000  # Past this, animals are drawn into a picture, whose size does not grow with their number.
 _MOST_OUTLINE_POINTS = 20_000
-_MOST_NAMED_MARKS = 500  # Past this, only the animals in the gallery give their coordinates.
 _SPECK_PX = 12  # An input that is drawn smaller than this gets a frame, so that it can be found.
 _PAPER, _BARE, _FAILED = (244, 243, 239), (176, 178, 164), (226, 150, 135)
 CLASS_COLOURS = ("#ffe100", "#00e5ff", "#7dff5a", "#ffffff", "#ff8a1f", "#4d8dff")
@@ -173,7 +173,7 @@ class _Sheet:
         jpeg = encode_picture(self.rgb, quality=72)
         drawn = Map(title, self.width, self.height, jpeg, unit, (bar, bar / self.pixel), len(xy))
         drawn.failed = any(map(_lost_ground, self.items))
-        named = set(map(id, animals if len(animals) <= _MOST_NAMED_MARKS else pictured))  # Faster than by value.
+        named = set(map(id, animals if len(animals) <= MOST_PICTURED else pictured))  # Faster than by value.
         drawn.places = [
             (animal, x, y) for animal, (x, y) in zip(animals, xy.round(1).tolist(), strict=True) if id(animal) in named
         ]

@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from lizardseg.survey.report import charts
+from lizardseg.survey.report import atlas, charts
 from lizardseg.survey.report.gallery import crop_side_px
 
 
@@ -28,9 +28,14 @@ def template() -> jinja2.Template:
         "many": _many,
         "uri": _uri,
         "flat": _flat,
+        "setting": _setting,
         "position": _position,
     }
-    environment.globals |= {"ticks": charts.ticks, "crop_side_px": crop_side_px}
+    environment.globals |= {
+        "ticks": charts.ticks,
+        "crop_side_px": crop_side_px,
+        "inset_size": (atlas.INSET_WIDTH, atlas.INSET_HEIGHT),
+    }
     return environment.get_template("report.html")
 
 

@@ -4,15 +4,15 @@ import json
 from collections import Counter
 from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from lizardseg import __version__
 from lizardseg.files import PathLike, atomic, write_table
 from lizardseg.labels.decisions import is_reviewed
 from lizardseg.names import some_of
 from lizardseg.survey.grouping import grouped
-from lizardseg.survey.report import charts, maps
-from lizardseg.survey.report.gallery import Crops, choose_gallery
+from lizardseg.survey.report import atlas, charts, maps
+from lizardseg.survey.report.gallery import GALLERY_SIZE, MOST_PICTURED, Crops, Pictures
 from lizardseg.survey.report.gis_layer import write_reviewed_layer
 from lizardseg.survey.report.habitat_use import HabitatTable, habitat_table
 from lizardseg.survey.report.habitats import OUTSIDE, Habitats, chosen_habitats, load_habitats, save_habitats
@@ -33,6 +33,7 @@ from lizardseg.survey.results import (
 from lizardseg.survey.warnings import ReportCode, SurveyWarning, log_warnings
 
 if TYPE_CHECKING:
+    from lizardseg.survey.review.effort import Effort
     from lizardseg.survey.review.estimation import Estimate
     from lizardseg.survey.review.ledger import Ledger
 
@@ -48,6 +49,7 @@ class _Review:
     ledger: "Ledger | None" = None
     estimates: dict[str | None, "Estimate | None"] = field(default_factory=dict)
     warnings: list[SurveyWarning] = field(default_factory=list)
+    effort: "Effort | None" = None
 
 
 def report(
@@ -84,7 +86,6 @@ def write_report(results: Results, habitats: Habitats | None, overlays: bool, cr
     results = _with_warnings(results, [*review.warnings, *_habitat_warnings(habitats, use)])
 
     measured = grouped((animal for animal in animals if animal.length_px), "label")
-    gallery = choose_gallery(results, animals, crops, kept / "gallery.json")
     summary = summarise(results)
     searched = [  # A frame that was searched may have given all its ground to its neighbours.
         row
@@ -100,15 +101,15 @@ def write_report(results: Results, habitats: Habitats | None, overlays: bool, cr
         validation=quoted_scores(results),
         total=review.estimates.get(None),
         estimates=review.estimates,
+        effort=review.effort,
         animals=len(animals),
         said=Counter(said for _, said in review.animals),
         clicked={animal for animal, said in review.animals if said == "added"},
-        maps=maps.draw_maps(results, animals, habitats, [animal for animal, _ in gallery]),
         colours=maps.class_colours(results.classes),
         habitats=habitats,
         use=use,
         not_measured=NOT_MEASURED,
-        gallery=gallery,
+        **_illustrations(results, animals, habitats, Pictures(results, crops, kept / "gallery.json")),
         lengths=[charts.length_histogram(label, measured[label]) for label in results.classes],
     )
     with atomic(results.folder / FILE_NAME) as draft:
@@ -117,6 +118,29 @@ def write_report(results: Results, habitats: Habitats | None, overlays: bool, cr
     if overlays:
         write_overlays(results)
     return results
+
+
+def _illustrations(
+    results: Results, animals: list[Candidate], habitats: Habitats | None, pictures: Pictures
+) -> dict[str, Any]:
+    """The maps and the gallery; and the atlas, if it takes one to picture every animal on the maps."""
+    gallery = pictures.gallery(animals, len(animals) if len(animals) <= atlas.MOST_IN_A_PART else GALLERY_SIZE)
+    in_gallery = [animal for animal, _ in gallery]
+    drawn = maps.draw_maps(results, animals, habitats, in_gallery)
+    numbers = [atlas.numbered(one, in_gallery) for one in drawn]
+    needs_atlas = sum(map(len, numbers)) < sum(one.count for one in drawn) <= MOST_PICTURED
+    parts = atlas.parts(drawn) if needs_atlas else []
+    names = {one.animal: f"{part.name}{one.number}" for own in parts for part in own for one in part.animals}
+    pictures.fetch(list(names))
+    pictures.save()
+    return {
+        "maps": drawn,
+        "gallery": gallery,
+        "numbers": numbers,
+        "atlas": parts,
+        "atlas_names": names,
+        "picture": pictures.of,
+    }
 
 
 def _title(results: Results) -> str:
@@ -131,6 +155,7 @@ def _review(results: Results) -> _Review:
     if not is_reviewed(results.folder):
         return _Review([(animal, "unchecked") for animal in results.detections])
     # The statistics take longer to load than a report.
+    from lizardseg.survey.review.effort import effort_of
     from lizardseg.survey.review.estimation import animals_from, estimate_from
     from lizardseg.survey.review.ledger import Ledger
 
@@ -140,7 +165,9 @@ def _review(results: Results) -> _Review:
     write_table(results.folder / "reviewed-animals.csv", [*COLUMNS, "review"], rows)
     labels = (None, *results.classes) if len(results.classes) > 1 else (None,)
     estimates = {label: estimate_from(ledger, label) for label in labels}
-    return _Review(animals, ledger, estimates, [*ledger.warnings, *write_reviewed_layer(results, animals)])
+    return _Review(
+        animals, ledger, estimates, [*ledger.warnings, *write_reviewed_layer(results, animals)], effort_of(ledger)
+    )
 
 
 def _write_habitat_table(

@@ -101,4 +101,5 @@ def _after_plot(unseen: Unseen, misses: Misses) -> Unseen:
         rarest_stands_for=misses.rarest_stands_for * lighter,
     )
     settled = unseen.strata.left * share[..., None] * misses.settled * unseen.strata.sampled
-    return _after_answers(replace(unseen, misses=misses), settled)
+    strata = replace(_after_answers(unseen, settled).strata, plot_variance=unseen.strata.plot_variance * lighter)
+    return Unseen(strata, misses)

@@ -18,7 +18,7 @@ class Estimate:
     """Visible animals, with a 95% interval from `low` to `high`. Animals under cover are not included.
 
     `high` is None until a plot has been searched, because nothing then bounds the misses.
-    `confirmed`, `rejected`, `unsure` and `unreviewed` count candidates; `missed` counts clicked animals.
+    `confirmed`, `rejected`, `unsure` and `unreviewed` count candidates; `missed` counts animals marked on none.
     `basis` says all this in words. `narrow_by` is the part of the review where more work helps most, if any does.
     """
 
@@ -92,7 +92,7 @@ def _basis(e: Estimate) -> str:
     text = (
         f"Based on a review of {checked:,} of {checked + e.unreviewed:,} candidates ({e.confirmed:,} confirmed, "
         f"{e.rejected:,} rejected, {e.unsure:,} unsure) and a search of {e.plots_searched:,} of {e.plots_total:,} "
-        f"plots ({e.missed:,} missed {'animal' if e.missed == 1 else 'animals'} found), in random order."
+        f"plots, with {e.missed:,} {'animal' if e.missed == 1 else 'animals'} marked that the model missed."
     )
     if e.high is None and e.plots_searched:
         text += " The model or the ground has changed since, so there is no upper limit until more are searched."

@@ -53,7 +53,7 @@ def words(page, selector):
 
 
 def crops_in(path):
-    gallery = path.read_text().partition('id="gallery"')[2]
+    gallery = path.read_text().partition('id="gallery"')[2].partition("</section>")[0]
     return [base64.b64decode(text) for text in re.findall(r'base64,([^"]+)', gallery)]
 
 
@@ -202,6 +202,72 @@ def test_a_mark_on_the_map_leads_to_its_picture_and_position(tmp_path, opened):
     assert words(page, "h1") == "site.tif"
 
 
+def test_on_paper_and_on_a_phone_every_animal_of_a_crowd_leads_to_its_picture_and_position(tmp_path, opened):
+    places = (np.random.default_rng(0).permutation(400)[:130, None] // (20, 1) % 20 * 50 + 25).tolist()
+    ground = BLANK.copy()
+    for number, (x, y) in enumerate(places):
+        ground[y - 20 : y + 20, x - 20 : x + 20] = number + 60
+    path = report(survey(tmp_path / "out", [with_pixels(mosaic(), tmp_path, ground)], [animal(*xy) for xy in places]))
+    pictures = re.findall(
+        r'<figure id="([A-Z]+\d+)" title="site.tif at x (\d+), y (\d+)">.*?base64,([^"]+)', path.read_text(), re.S
+    )
+    assert sorted([int(x), int(y)] for _, x, y, _ in pictures) == sorted(places)
+    for _, x, y, jpeg in pictures:
+        crop = cv2.imdecode(np.frombuffer(base64.b64decode(jpeg), np.uint8), cv2.IMREAD_GRAYSCALE)
+        assert crop[24, 24] == pytest.approx(places.index([int(x), int(y)]) + 60, abs=1)
+
+    page = opened(path)
+    page.emulate_media(media="print")
+    letters = page.locator(".places text").all_text_contents()
+    printed = [
+        name + number for name in letters for number in page.locator(f"#part-{name} .inset text").all_text_contents()
+    ]
+    assert printed == [name for name, *_ in pictures]
+    page.emulate_media(media="screen")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.locator(".places text", has_text="B").click()
+    page.locator(":target .inset text").nth(2).click()
+    [(x, y)] = [(x, y) for name, x, y, _ in pictures if name == "B3"]
+    assert words(page, ":target").startswith("B3") and words(page, ":target").endswith(f"x {x}, y {y}")
+
+
+FEW_CLICKS = {"clicks": 20, "yes": 7, "no": 33, "sampled_megapixels": 16.9, "second_look": "self-trained"}
+FEW_CLICKS |= {"estimated_from": "clicks"}
+SAMPLE = {"images": 12, "megapixels": 4.5, "animals": 310, "cutouts": 0, "rendered": 1500, "fine_tuned": False}
+
+
+@pytest.mark.parametrize(
+    ("model", "said", "unsaid"),
+    [
+        ({"validation": {"few_clicks": FEW_CLICKS}}, "20 marked animals and 7 accepted and 33 rejected", "held-out"),
+        ({"validation": {"few_clicks": {**FEW_CLICKS, "second_look": "probe"}}}, "frozen features", "second network"),
+        ({"training": SAMPLE}, "12 images (4.5 megapixels) with 310 labelled animals, and on composites", "cut from"),
+        ({}, "training sample is not recorded", "trained on"),
+    ],
+)
+def test_the_methods_say_what_the_model_learned_from(tmp_path, model, said, unsaid):
+    counter = {"kind": "counter", "precision": {"second": "f32"}, "config": {"second_look": {"encoder": "imagenet"}}}
+    page = report(survey(tmp_path, [mosaic()], HERD[:2], model=MODEL | counter | model)).read_text()
+    methods = " ".join(page.partition('id="methods"')[2].partition("</p>")[0].split())
+    assert said in methods and "ResNet-18" in methods
+    assert unsaid not in methods
+
+
+def test_the_methods_tell_the_samples_from_what_trained_the_model(tmp_path):
+    ledger = Ledger(survey(tmp_path, [mosaic()], HERD))
+    for _ in range(4):
+        ledger.decide("confirmed")
+    results = survey(tmp_path, [mosaic()], HERD, model={**MODEL, "config": {"seed": "trained on those four"}})
+    ledger = Ledger(results)
+    for _ in range(3):
+        ledger.decide("confirmed")
+    methods = " ".join(report(results).read_text().split())
+    assert "we judged 3 drawn at random" in methods
+    assert "Outside these samples, 4 candidates were judged." in methods
+    assert "Horvitz" not in methods
+
+
 def test_the_dates_of_the_photos_and_what_is_still_unchecked_are_said(tmp_path, opened):
     inputs = [replace(mosaic(), taken="2026-05-02T10:00:00"), replace(photo(), taken="2026-05-01T09:00:00")]
     results = survey(tmp_path, inputs, HERD)
@@ -232,7 +298,7 @@ def test_after_a_review_it_shows_the_estimate_and_the_reviewed_animals(tmp_path,
         == f"{expected.animals} visible animals, estimated 95% interval: {expected.low} to {expected.high}"
     )
     assert words(page, ".legend").startswith("8 animals")
-    assert words(page, "#gallery").count("added in review") == 1
+    assert words(page, "#gallery").count("added") == 1
     assert "of 7 measured" in words(page, "#lengths")
     header, *rows = (tmp_path / "out/reviewed-animals.csv").read_text().splitlines()
     assert header.endswith("lon,lat,length_m,review")
@@ -246,8 +312,8 @@ def test_crops_are_centred_on_the_animal_even_at_an_edge_and_outlive_the_imagery
     results = survey(tmp_path / "out", [item], [animal(500, 5)])
     (jpeg,) = crops_in(report(results))
     crop = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
-    assert crop[64, 64, 0] > 200
-    assert crop[64, 20, 0] < 30
+    assert crop[24, 24, 0] > 200
+    assert crop[24, 8, 0] < 30
     Path(item.path).unlink()
     assert crops_in(report(results.folder)) == [jpeg]
 
@@ -257,8 +323,9 @@ def test_without_imagery_or_crops_the_gallery_says_why_it_is_empty(tmp_path):
 
 
 def test_the_gallery_takes_given_crops_across_all_scores_and_classes(tmp_path):
-    animals = [*HERD, animal(5, 5, label="gecko", score=0.6)]
-    crops = {(a.image, a.x_px, a.y_px): encode_picture(BLANK[:8, :8] + 8 * i) for i, a in enumerate(animals)}
+    middling = [animal(20 + 30 * i, 900, score=0.7) for i in range(20)]
+    animals = [*HERD, animal(5, 5, label="gecko", score=0.6), *middling]
+    crops = {(a.image, a.x_px, a.y_px): encode_picture(BLANK[:8, :8] + 5 * i) for i, a in enumerate(animals)}
     shown, jpegs = (
         crops_in(report(survey(tmp_path, [mosaic()], animals, ("lizard", "gecko")), crops=crops)),
         [*crops.values()],
