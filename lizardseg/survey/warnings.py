@@ -62,7 +62,7 @@ def input_warnings(inputs: Sequence["Input"], model: Mapping[str, Any]) -> list[
             "Ground that was not searched is in neither the count nor the area."
         )
         warnings.append(SurveyWarning("incomplete", message))
-    if basis := model.get("validation", {}).get("few_clicks"):
+    if basis := (model.get("validation") or {}).get("few_clicks"):
         warnings.append(SurveyWarning("not-validated", few_clicks_caveat(basis)))
     if not model.get("gsd_m"):
         length = f"about {model['length_px']:.0f} px long" if model.get("length_px") else "of the size that it learned"
