@@ -19,6 +19,7 @@ from lizardseg.predict.suitability import require_suitable, side_m
 from lizardseg.remote import as_path
 from lizardseg.survey.count.blocks import SearchSettings, Task
 from lizardseg.survey.overlap.frames import first_placement, may_be_frame
+from lizardseg.survey.report.gallery import MOST_PICTURED
 from lizardseg.survey.results import Input
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 NO_POSITION_FOR_AREA = "has no position on the ground, so --area cannot be applied to it"
 _PREVIEW_PX = 1400  # the long side of a lone input's preview; more inputs share that many pixels
 _LEAST_PREVIEW_PX = 32
-_CROPS = 72  # shared among an input's blocks, and among the inputs
+_LEAST_CROPS = 4  # of a block; beyond that, the report's MOST_PICTURED are shared among the inputs and their blocks
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Planner:
     def _tasks(self, item: Input, version: str, blocks: list[Block]) -> tuple[Task, ...]:
         preview_px = max(_PREVIEW_PX / math.sqrt(len(self.paths)), _LEAST_PREVIEW_PX)
         preview_scale = min(preview_px / max(item.width_px, item.height_px), 1)
-        crops = max(math.ceil(_CROPS / len(self.paths) / max(len(blocks), 1)), 2)
+        crops = max(math.ceil(MOST_PICTURED / len(self.paths) / max(len(blocks), 1)), _LEAST_CROPS)
         features = item.placement == "frame" or self._may_be_matched(item)
         path, tasks = as_path(item.path), []
         for block in blocks:

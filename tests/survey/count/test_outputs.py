@@ -204,7 +204,7 @@ def test_frames_of_several_blocks_are_matched_despite_a_wrong_yaw(tmp_path, fram
 
 
 def test_the_gallery_is_filled_when_the_boundary_leaves_out_the_crops(tmp_path, model, monkeypatch):
-    monkeypatch.setattr(planning, "_CROPS", 2)
+    monkeypatch.setattr(planning, "MOST_PICTURED", 2)
     area = polygon_file(tmp_path / "area.geojson", (0, 0, 100, 400))
     results = lizardseg.count(mosaic(tmp_path / "site.tif"), model, tmp_path / "out", area=area)
     assert results.count == 3
