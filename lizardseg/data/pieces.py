@@ -69,7 +69,8 @@ def cut_pieces(
 ) -> list[Piece]:
     """Cut images, resampled to `sizes`, into pieces.
 
-    A piece's group is its frame. For a mosaic, or when there are too few frames to split, it is its spatial block.
+    A piece's `truth` names its frame. Its own group is that frame too or, for a mosaic or when there are too few
+    frames to split, its spatial block.
     An animal belongs to the piece that holds its centre; any part of it in another piece is ignored there.
     """
     frames = frames_of(images)
@@ -79,7 +80,7 @@ def cut_pieces(
         block_px = int(min(max(even, MIN_BLOCK_PX), block_px))
     pieces = []
     for image, size, frame in zip(images, sizes, frames, strict=True):
-        for window, cell, truth in _cut(image, size, block_px, point_length_px):
+        for window, cell, truth in _cut(replace(image, group=frame), size, block_px, point_length_px):
             block = f"{image.path}@{cell}"
             hulls = hulls_of(truth.annotations, point_length_px)
             scales = (image.width / size[0], image.height / size[1]) * 2

@@ -1,7 +1,9 @@
 """Everything that a training run learns from, read, checked, cached and split."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +11,9 @@ import numpy as np
 from lizardseg.compose.cutouts import Cutout
 from lizardseg.config import Config
 from lizardseg.data.cache import Cache
-from lizardseg.data.pieces import MIN_GROUPS, Piece, cut_pieces
+from lizardseg.data.grouping import grouped_pieces, sharing_ground, without_shared
+from lizardseg.data.overlaps import Overlap, find_overlaps, shows_same_animals
+from lizardseg.data.pieces import MIN_GROUPS, Piece
 from lizardseg.data.splits import assign_folds
 from lizardseg.errors import ConfigError, LabelError
 from lizardseg.imagery import Raster
@@ -19,6 +23,7 @@ from lizardseg.labels.bodies import measured_length
 from lizardseg.models.folder import Model
 from lizardseg.predict.blocks import working_size
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 LONGEST_PERCENTILE = 95
 NEVER_HELD_OUT = -1  # in place of a fold's number
@@ -91,30 +96,69 @@ def build_corpus(
     lengths = _animal_lengths(labelled, sizes[: len(labelled)], cutouts, config, init)
     length_px, longest_px = np.percentile(lengths, [50, LONGEST_PERCENTILE]).tolist()
 
-    def pieces_of(some: Sequence[LabelledImage], groups_needed: int) -> list[Piece]:
-        return cut_pieces(some, [size_of[image.path] for image in some], length_px, config.data.block_px, groups_needed)
+    def pieces_of(some: Sequence[LabelledImage], overlaps: Sequence[Overlap], groups_needed: int) -> list[Piece]:
+        own_sizes = [size_of[image.path] for image in some]
+        return grouped_pieces(some, own_sizes, overlaps, length_px, config.data.block_px, groups_needed)
 
+    overlaps, ground_overlaps = find_overlaps([*labelled, *valid], bands), find_overlaps(ground, bands)
     groups_to_split = max(config.folds, MIN_GROUPS)
-    labelled_pieces = pieces_of(labelled, 1 if valid else groups_to_split)
-    valid_pieces = pieces_of(valid, 1)
-    ground_pieces = [replace(piece, ground=bool(cutouts)) for piece in pieces_of(ground, groups_to_split)]
+    labelled_pieces = pieces_of(labelled, (), 1) if valid else pieces_of(labelled, overlaps, groups_to_split)
+    valid_pieces = pieces_of(valid, (), 1)
+    ground_pieces = [replace(p, ground=bool(cutouts)) for p in pieces_of(ground, ground_overlaps, groups_to_split)]
     pieces = [*labelled_pieces, *valid_pieces, *ground_pieces]
     cache = Cache(pieces, images, classes, length_px, bands, config.data.cache_dir)
 
+    if valid:
+        overlaps = _showing_same_animals(overlaps, [*labelled, *valid], size_of, length_px)
+    sharing = sharing_ground(pieces, [*overlaps, *ground_overlaps])
     everything = Part((*labelled_pieces, *ground_pieces), tuple(cutouts))
     if valid:
         # Real animals measure recall, but false detections still need ground of their own.
         held_ground: tuple[Piece, ...] = ()
         if cutouts:
-            _, held_out = _split([], ground_pieces, cutouts, config)[0]
+            _, held_out = _split([], ground_pieces, cutouts, config, ())[0]
             held_ground = held_out.pieces
         rest = tuple(piece for piece in everything.pieces if piece not in held_ground)
         folds = [(Part(rest, tuple(cutouts)), Part((*valid_pieces, *held_ground), ()))]
     else:
-        folds = _split(labelled_pieces, ground_pieces, cutouts, config)
+        folds = _split(labelled_pieces, ground_pieces, cutouts, config, sharing)
+    folds = [(_apart(train, held_out, sharing), held_out) for train, held_out in folds]
     outlines = bool(cutouts) or any(note.kind == "outline" for image in labelled for note in image.annotations)
     by_height = bool(gsd_m) and gsd_by_height(images, config, init)
     return Corpus(cache, classes, gsd_m, length_px, longest_px, outlines, folds, everything, by_height)
+
+
+def _showing_same_animals(
+    overlaps: Sequence[Overlap],
+    images: Sequence[LabelledImage],
+    size_of: Mapping[Path, tuple[int, int]],
+    length_px: float,
+) -> list[Overlap]:
+    """Another visit to the training ground is a fair test, if the user chooses it. The same animals are not."""
+    by_path = {image.path: image for image in images}
+
+    def same(overlap: Overlap) -> bool:
+        first, second = by_path[overlap.first], by_path[overlap.second]
+        width, _ = size_of[second.path]
+        return shows_same_animals(overlap, first, second, length_px * second.width / width)
+
+    return list(filter(same, overlaps))
+
+
+def _apart(train: Part, held_out: Part, sharing: Sequence[tuple[Piece, Piece]]) -> Part:
+    """`train` less what shows held-out ground. Raises LabelError if that leaves no animals."""
+    pieces = without_shared(train.pieces, held_out.pieces, sharing)
+    if len(pieces) == len(train.pieces):
+        return train
+    cutouts = train.cutouts if any(piece.ground for piece in pieces) else ()
+    if not (cutouts or any(len(piece.hulls) for piece in pieces)):
+        raise LabelError(
+            f"{held_out.pieces[0].truth.path}: the validation pictures show the same ground as all those to train on; "
+            "label pictures of other ground too"
+        )
+    share = 1 - sum(piece.pixels for piece in pieces) / sum(piece.pixels for piece in train.pieces)
+    log.info("Leaving out %.1f%% of the training imagery, which overlaps or copies the validation's.", 100 * share)
+    return Part(pieces, cutouts)
 
 
 def gsd_by_height(images: Sequence[LabelledImage], config: Config, init: Model | None) -> bool:
@@ -160,7 +204,11 @@ def _animal_lengths(
 
 
 def _split(
-    labelled: Sequence[Piece], ground: Sequence[Piece], cutouts: Sequence[Cutout], config: Config
+    labelled: Sequence[Piece],
+    ground: Sequence[Piece],
+    cutouts: Sequence[Cutout],
+    config: Config,
+    sharing: Sequence[tuple[Piece, Piece]],
 ) -> list[tuple[Part, Part]]:
     """Each fold's training and validation parts. A single fold holds out one of `MIN_GROUPS` shares."""
     count, pasting = config.folds if config.folds > 1 else MIN_GROUPS, bool(cutouts)
@@ -189,4 +237,16 @@ def _split(
             )
         return Part(pieces, pasted)
 
-    return [(part(fold, held_out=False), part(fold, held_out=True)) for fold in range(config.folds)]
+    def animals_lost(fold: int) -> int:
+        """To training, for showing the same ground as this fold's pieces."""
+        held_out = [piece for piece, its in zip(labelled, labelled_folds, strict=True) if its == fold]
+        rest = [piece for piece, its in zip(labelled, labelled_folds, strict=True) if its != fold]
+        kept = without_shared(rest, held_out, sharing)
+        return sum(len(piece.hulls) for piece in rest) - sum(len(piece.hulls) for piece in kept)
+
+    chosen = list(range(config.folds))
+    if config.folds == 1 and animals_lost(0):
+        # A band at the end of a flight has fewer neighbours than one in its middle.
+        occupied = {fold for fold, own in zip(labelled_folds, animals, strict=True) if own}
+        chosen = [min(sorted(occupied), key=animals_lost)]
+    return [(part(fold, held_out=False), part(fold, held_out=True)) for fold in chosen]
