@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import lizardseg
+from lizardseg.errors import TrainingError
 from lizardseg.files import write_json
 from lizardseg.models.folder import Model
 
@@ -18,4 +20,7 @@ def kept(path: Path, measure: Callable[[], Any]) -> Any:
 
 
 def trained(labels: Path, out: Path, **options: Any) -> Model:
-    return lizardseg.load_model(out) if (out / "model.json").exists() else lizardseg.train(labels, out, **options)
+    if not (out / "model.json").exists():
+        with suppress(TrainingError):  # a model that learned nothing is a result too
+            lizardseg.train(labels, out, **options)
+    return lizardseg.load_model(out)

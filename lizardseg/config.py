@@ -169,12 +169,16 @@ class Stage(Section):
     second_steps: PositiveInt | tuple[NonNegativeInt, ...] | None = Field(
         None, description="The same for the second look; null follows `steps`."
     )
+    fold_steps: tuple[tuple[NonNegativeInt, ...], ...] = Field(
+        (), description="A list of `steps` for each fold, where they differ from the refit's; `--minutes` records it."
+    )
+    fold_second_steps: tuple[tuple[NonNegativeInt, ...], ...] = Field((), description="The same for the second look.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.min_content > self.max_content:
             raise ValueError(f"min_content {self.min_content} is above max_content {self.max_content}")
-        for steps in (self.steps, self.second_steps):
+        for steps in (self.steps, self.second_steps, *self.fold_steps, *self.fold_second_steps):
             if isinstance(steps, tuple) and len(steps) != self.epochs:
                 raise ValueError(f"{len(steps)} step counts are listed for {self.epochs} epochs")
         return self

@@ -15,6 +15,10 @@ class IncompleteError(LizardsegError):
     code = "incomplete"
 
 
+class TrainingError(IncompleteError):
+    """A training ran to its end, but the model learned nothing. Its folder is kept, and `count` refuses it."""
+
+
 class ConfigError(LizardsegError):
     """An option or a config value is not valid."""
 

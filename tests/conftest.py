@@ -13,10 +13,9 @@ def private_cache(tmp_path_factory):
     os.environ["LIZARDSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture(scope="session")
-def disc_labels(tmp_path_factory):
+def write_discs(folder, seed):
     """COCO outlines of red `lizard` and blue `skink` discs on twelve frames, two of them empty."""
-    folder, rng = tmp_path_factory.mktemp("discs"), np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     coco = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "lizard"}, {"id": 2, "name": "skink"}]}
     for number in range(12):
         rgb, discs = disc_scene(rng, 192, 160, 5 * (number < 10))
@@ -34,6 +33,17 @@ def disc_labels(tmp_path_factory):
             coco["annotations"].append({"id": len(coco["annotations"]), **note})
     (folder / "labels.json").write_text(json.dumps(coco))
     return folder
+
+
+@pytest.fixture(scope="session")
+def disc_labels(tmp_path_factory):
+    return write_discs(tmp_path_factory.mktemp("discs"), seed=0)
+
+
+@pytest.fixture(scope="session")
+def unseen_discs(tmp_path_factory):
+    """Other frames, to score on."""
+    return write_discs(tmp_path_factory.mktemp("unseen"), seed=1)
 
 
 @pytest.fixture(scope="session")

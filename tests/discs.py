@@ -1,9 +1,13 @@
 """Animals that a tiny network learns in seconds."""
 
+from contextlib import suppress
+
 import cv2
 import numpy as np
 import shapely
 
+import lizardseg
+from lizardseg.errors import TrainingError
 from lizardseg.imagery import Window
 from lizardseg.labels import rasterise
 
@@ -20,6 +24,13 @@ TINY = {
     "stages.*.steps": 2,
 }
 ONE_LOOK = {**TINY, "second_look.enabled": False, "predict.precision": "f32"}
+
+
+def train_briefly(labels, out, **options):
+    """The model that a training leaves, though it was too short to learn anything."""
+    with suppress(TrainingError):
+        lizardseg.train(labels, out, **options)
+    return lizardseg.load_model(out)
 
 
 def disc_scene(rng, width, height, count):

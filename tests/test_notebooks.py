@@ -16,8 +16,8 @@ def test_a_notebook_is_stored_without_outputs_and_uses_only_the_public_api(path)
 
 
 def test_the_notebooks_run(tmp_path, monkeypatch):
-    """In one kernel, to load TensorFlow once, and with hardly any training."""
-    cells = []
+    """In one kernel, to load TensorFlow once, and with hardly any training, so any score must pass for learning."""
+    cells = [nbformat.v4.new_code_cell("import lizardseg.predict.suitability as s; s.LEAST_F1 = 0")]
     for path in PATHS:
         cells += [nbformat.v4.new_code_cell("%reset -f"), *nbformat.read(path, 4).cells]
     for number, cell in enumerate(cells):

@@ -9,7 +9,7 @@ import lizardseg
 from lizardseg.cli import _training as options
 from lizardseg.cli._options import Gsd, Images
 from lizardseg.cli._scores import describe_scores
-from lizardseg.errors import IncompleteError
+from lizardseg.errors import IncompleteError, TrainingError
 
 command = typer.Typer(help="YOLOv4-tiny: boxes around animals in photos and video.", rich_markup_mode=None)
 
@@ -60,6 +60,9 @@ def train(
         init=init,
         comet=comet,
     )
+    from lizardseg.predict.suitability import require_learned
+
+    require_learned(model, TrainingError)
     typer.echo(f"Saved the detector to {out}. On held-out data:\n{describe_scores(model.validation)}")
 
 

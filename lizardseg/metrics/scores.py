@@ -29,12 +29,19 @@ def _above(scores: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:
     return len(scores) - np.searchsorted(np.sort(scores), thresholds)
 
 
+def outcomes(tally: Tally, threshold: float) -> tuple[int, int, int]:
+    """The hits, the false detections and the misses."""
+    hits = int(_above(tally.hits, threshold))
+    return hits, int(_above(tally.false, threshold)), tally.animals - hits
+
+
 def object_scores(tally: Tally, threshold: float) -> dict[str, float]:
     """`count_error` is the count's excess over the truth, as a share of the truth."""
-    hits, false = int(_above(tally.hits, threshold)), int(_above(tally.false, threshold))
+    hits, false, _ = outcomes(tally, threshold)
     return {
         "animals": tally.animals,
         "detections": hits + false,
+        "matched": hits,
         "megapixels": round(tally.megapixels, 3),
         "precision": round(hits / max(hits + false, 1), 4),
         "recall": round(hits / max(tally.animals, 1), 4),

@@ -21,11 +21,12 @@ from lizardseg.labels.sets import labelled_set
 from lizardseg.machine import cores
 from lizardseg.metrics.boxes import Boxes, box_scores
 from lizardseg.metrics.matching import match
-from lizardseg.metrics.scores import Tally, object_scores, pool
+from lizardseg.metrics.scores import Tally
 from lizardseg.models.folder import Detector, Model, load_model
 from lizardseg.predict.blocks import join_blocks, make_searcher, plan_searches, working_size
 from lizardseg.predict.detecting import AP_FLOOR
 from lizardseg.predict.detection import Detection
+from lizardseg.predict.resampling import sampled_scores
 from lizardseg.predict.suitability import judge_length, require_suitable
 
 log = logging.getLogger(__name__)
@@ -96,7 +97,7 @@ def score_cases(
     found = Counter(classes[d.label] for case in cases for d in case.found if d.score >= threshold)
     return {
         "threshold": threshold,
-        **object_scores(pool([case.tally(border) for case in cases]), threshold),
+        **sampled_scores(cases, threshold, border),
         **(_pixel_scores(cases, threshold, border) if outlines else {"jaccard": None, "accuracy": None}),
         "classes": {name: {"animals": true[name], "detections": found[name]} for name in sorted({*classes, *true})},
     }

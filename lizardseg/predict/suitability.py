@@ -1,11 +1,11 @@
-"""Whether a model suits imagery in scale. `inspect`, `count` and `evaluate` all ask here."""
+"""Whether a model learned anything, and suits imagery in scale. `inspect`, `count` and `evaluate` all ask here."""
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from lizardseg.errors import ModelError
+from lizardseg.errors import LizardsegError, ModelError
 
 if TYPE_CHECKING:
     from lizardseg.models.folder import Model
@@ -15,6 +15,7 @@ TOLERATED_RATIO = 1.5
 COARSEST_RATIO = 2.2
 MAX_ENLARGEMENT, MAX_REDUCTION = 8, 64
 SMALLEST_ANIMAL_PX = 8
+LEAST_F1 = 0.1  # below which a model has learned nothing of use
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,19 @@ class Suitability:
 
     verdict: Literal["suits", "coarse", "unsuited"]
     reason: str
+
+
+def require_learned(model: "Model", error: type[LizardsegError] = ModelError) -> None:
+    """Raise `error` if the model's training found, or its stored scores show, that it learned nothing."""
+    scores = model.validation
+    f1, animals = scores.get("f1"), scores.get("animals")
+    if cause := scores.get("failure"):
+        raise error(f"{model.folder}: the model learned nothing of use: {cause}")
+    if animals and isinstance(f1, int | float) and f1 < LEAST_F1:
+        raise error(
+            f"{model.folder}: the model learned nothing of use (F1 {f1:.2f} on {animals} held-out animals); "
+            "train again with more --minutes, and check that every animal in the labelled images is marked"
+        )
 
 
 def side_m(pixel_size_m: tuple[float, float]) -> float:

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 import lizardseg
+from lizardseg.cli._main import main
 from lizardseg.errors import LabelError, ModelError, OutputError
 from lizardseg.imagery import write_picture
 from lizardseg.models.folder import save_model
 from lizardseg.training.counter.options import ConfigOptions, LabelOptions, TrainOptions
 from lizardseg.training.counter.preparation import prepare_data
 from lizardseg.training.engine import stages
-from tests.discs import ONE_LOOK, TINY, disc_scene
+from lizardseg.training.sweeps.space import as_settings
+from tests.discs import ONE_LOOK, TINY, disc_scene, train_briefly
 from tests.standin import make_model
 
 
@@ -20,9 +22,9 @@ def weights(model, look="first"):
     return np.concatenate([w.ravel() for w in keras.saving.load_model(model.folder / f"{look}.keras").get_weights()])
 
 
-def test_a_model_learns_to_count_each_class(trained, disc_labels):
-    scores = lizardseg.evaluate(disc_labels, trained.folder)
-    assert scores["f1"] > 0.97
+def test_a_model_learns_to_count_each_class(trained, unseen_discs):
+    scores = lizardseg.evaluate(unseen_discs, trained.folder)
+    assert scores["f1"] > 0.95
     assert scores["jaccard"] > 0.75
     assert all(abs(row["animals"] - row["detections"]) <= 1 for row in scores["classes"].values())
     stored = json.loads((trained.folder / "model.json").read_text())
@@ -33,7 +35,7 @@ def test_a_model_learns_to_count_each_class(trained, disc_labels):
 
 def test_a_budgeted_run_is_repeated_exactly_from_its_config_even_when_killed(disc_labels, tmp_path, monkeypatch):
     settings = {**TINY, "predict.precision": "f32", "compose.own_outlines": True, "stages.*.dropout": 0.1}
-    first = lizardseg.train(disc_labels, tmp_path / "a", settings=settings, minutes=0.1)
+    first = train_briefly(disc_labels, tmp_path / "a", settings=settings, minutes=0.1)
     assert [len(stage["second_steps"]) for stage in first.config["stages"]] == [1, 3]
     batches, epochs = stages._batches, []
 
@@ -48,11 +50,34 @@ def test_a_budgeted_run_is_repeated_exactly_from_its_config_even_when_killed(dis
         lizardseg.train(disc_labels, tmp_path / "b", config=tmp_path / "a" / "config.yaml")
     with pytest.raises(OutputError, match="unfinished training"):
         lizardseg.train(disc_labels, tmp_path / "b", settings=ONE_LOOK)
-    again = lizardseg.train(disc_labels, tmp_path / "b", config=tmp_path / "a" / "config.yaml")
+    again = train_briefly(disc_labels, tmp_path / "b", config=tmp_path / "a" / "config.yaml")
     assert len(epochs) == 8 + 1  # only the interrupted epoch was begun twice
     for look in ("first", "second"):
         np.testing.assert_array_equal(weights(again, look), weights(first, look))
     assert again.threshold == first.threshold
+
+
+@pytest.mark.slow
+def test_folds_without_time_to_learn_give_no_usable_model(disc_labels, unseen_discs, tmp_path, capsys):
+    settings = {**ONE_LOOK, "model.filters": 4, "stages": [{"name": "only", "epochs": 2}], "predict.averaging": "never"}
+    options = ["--folds=2", "--minutes=0.001", *(f"--set={setting}" for setting in as_settings(settings))]
+    assert main(["train", str(disc_labels), "--out", str(tmp_path / "model"), *options]) == 1
+    printed = capsys.readouterr()
+    assert "only 2 training steps" in printed.err and "--minutes" in printed.err
+    assert "Saved" not in printed.out
+    (stage,) = lizardseg.load_model(tmp_path / "model").settings.stages
+    assert (stage.fold_steps, stage.steps) == (((1, 1), (1, 1)), (1, 1))
+    with pytest.raises(ModelError, match="learned nothing of use: a network had only 2"):
+        lizardseg.count(unseen_discs, tmp_path / "model", tmp_path / "results")
+
+
+@pytest.mark.slow
+def test_valid_is_all_that_is_scored(trained, disc_labels, unseen_discs, tmp_path):
+    settings = {"data.crop_px": 64, "stages": [{"name": "touch", "epochs": 1, "steps": 1}], "predict.precision": "f32"}
+    model = lizardseg.train(disc_labels, tmp_path, valid=unseen_discs, init=trained, settings=settings)
+    scores = model.validation
+    assert (scores["animals"], scores["frames"], scores["enough_animals"]) == (50, 12, True)
+    assert lizardseg.evaluate(unseen_discs, model)["f1"] == pytest.approx(scores["f1"], abs=0.04)
 
 
 def test_epochs_share_the_time_that_is_left(tmp_path, monkeypatch):
@@ -72,7 +97,7 @@ def test_epochs_share_the_time_that_is_left(tmp_path, monkeypatch):
     assert (outcome.steps(0), clock[0]) == ((10, 5, 5), 1030)
 
 
-def test_the_paper_preset_is_cross_validated_and_refitted(disc_labels, tmp_path):
+def test_the_paper_preset_is_cross_validated_and_refitted(disc_labels, unseen_discs, tmp_path):
     one_stage = [{"name": "only", "learning_rate": 0.01, "positive_share": 0.8, "epochs": 1, "steps": 120}]
     settings = {**ONE_LOOK, "model.levels": 2, "stages": one_stage}
     model = lizardseg.train(disc_labels, tmp_path, preset="paper", folds=2, settings=settings)
@@ -84,10 +109,11 @@ def test_the_paper_preset_is_cross_validated_and_refitted(disc_labels, tmp_path)
         "fold-2",
         "refit",
     ]
-    assert lizardseg.evaluate(disc_labels, model)["f1"] > 0.9
+    assert lizardseg.evaluate(unseen_discs, model)["f1"] > 0.9
+    assert model.validation["animals"] == 50
 
 
-def test_fine_tuning_on_points_starts_from_the_parent(trained, tmp_path):
+def test_fine_tuning_on_points_starts_from_the_parent(trained, unseen_discs, tmp_path):
     rng, rows = np.random.default_rng(3), ["image,x,y,label"]
     for number in range(5):
         rgb, discs = disc_scene(rng, 160, 160, 4)
@@ -100,7 +126,7 @@ def test_fine_tuning_on_points_starts_from_the_parent(trained, tmp_path):
     model = lizardseg.train(tmp_path / "points", tmp_path / "child", init=trained.folder, settings=settings)
     assert (model.gsd_m, model.length_px) == (trained.gsd_m, trained.length_px)
     assert (model.validation["jaccard"], model.validation["accuracy"]) == (None, None)
-    assert lizardseg.evaluate(tmp_path / "points", model)["f1"] > 0.95
+    assert lizardseg.evaluate(unseen_discs, model)["f1"] > 0.9
     with pytest.raises(ModelError, match="same preset and widths"):
         lizardseg.train(
             tmp_path / "points", tmp_path / "other", init=trained, settings={**settings, "model.filters": 4}
@@ -122,7 +148,7 @@ def test_labelled_animals_are_not_taught_as_ground(disc_labels, tmp_path, partia
         lizardseg.train(disc_labels, tmp_path, ground=disc_labels, partial=partial)
 
 
-def test_photos_and_ground_alone_train_a_counter(disc_labels, tmp_path):
+def test_photos_and_ground_alone_train_a_counter(disc_labels, unseen_discs, tmp_path):
     rng = np.random.default_rng(0)
     for number in range(5):
         write_picture(tmp_path / "ground" / f"{number}.png", disc_scene(rng, 192, 192, 0)[0])
@@ -143,7 +169,7 @@ def test_photos_and_ground_alone_train_a_counter(disc_labels, tmp_path):
     assert model.validation["false_per_ha"] == pytest.approx(
         25 * max(v for k, v in model.validation.items() if "false_per_100" in k), abs=0.1
     )
-    assert lizardseg.evaluate(disc_labels, model)["f1"] > 0.85
+    assert lizardseg.evaluate(unseen_discs, model)["f1"] > 0.85
 
 
 def test_a_segmenter_learns_to_cut_animals_from_boxes(disc_labels, tmp_path):

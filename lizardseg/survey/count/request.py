@@ -11,6 +11,7 @@ from lizardseg.files import PathLike
 from lizardseg.models.folder import Model, load_model
 from lizardseg.names import printable
 from lizardseg.predict.blocks import check_search
+from lizardseg.predict.suitability import require_learned
 from lizardseg.survey.boundary import Boundary, read_boundary
 from lizardseg.survey.count.blocks import SearchSettings
 from lizardseg.survey.count.cluster import Cluster
@@ -58,6 +59,7 @@ def prepare_count(
     check_options(threshold, gsd_mm)
     cluster = Cluster(workers, scheduler)
     model = load_model(model)
+    require_learned(model)
     check_search(model, exhaustive, probability)
     model = changed(model, folder=model.folder.resolve())
     threshold = model.threshold if threshold is None else float(threshold)

@@ -2,22 +2,27 @@
 
 from dataclasses import dataclass, field
 
+from lizardseg.metrics.intervals import LEAST_ANIMALS
 from lizardseg.survey.results import Results
 
-LEAST_ANIMALS = 20  # With fewer, the 95% interval of a recall near a half is over 40 points wide.
 _VOIDING_WARNINGS = {"scale-unsuited"}
 _SCORES = ("precision", "recall", "f1", "map50", "false_per_100_megapixels")
 _OUTLINE_SCORES = ("jaccard", "accuracy")
-_SAMPLE = ("animals", "megapixels")
+_SAMPLE = ("animals", "frames", "megapixels")
 
 
 @dataclass(frozen=True)
 class QuotedScores:
-    """The `scores` with the size of their sample, or else the sentence that says why they are `withheld`."""
+    """The `scores` with the size of their sample, or else the sentence that says why they are `withheld`.
+
+    `intervals`: for some of the scores, the 95% interval. `cross_fitted`: no animal chose the threshold that judged it.
+    """
 
     scores: dict[str, float] = field(default_factory=dict)
     composited: bool = False
     withheld: str = ""
+    intervals: dict[str, list[float]] = field(default_factory=dict)
+    cross_fitted: bool = False
 
 
 def quoted_scores(results: Results) -> QuotedScores:
@@ -34,4 +39,9 @@ def quoted_scores(results: Results) -> QuotedScores:
         return QuotedScores(
             withheld=f"The model was validated on too few animals ({scores['animals']}) to give scores."
         )
-    return QuotedScores(scores, bool(stored.get("composited")))
+    return QuotedScores(
+        scores,
+        composited=bool(stored.get("composited")),
+        intervals=stored.get("intervals") or {},
+        cross_fitted=bool(stored.get("cross_fitted")),
+    )

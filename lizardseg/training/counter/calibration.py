@@ -12,26 +12,33 @@ from lizardseg.data.generator import Generator
 from lizardseg.errors import ConfigError
 from lizardseg.imagery import Pixels
 from lizardseg.labels import LabelledImage
-from lizardseg.metrics.scores import best_threshold, pool
+from lizardseg.metrics.scores import Tally, best_threshold, pool
 from lizardseg.models.folder import Look, Model
 from lizardseg.predict.cascade import Searcher
 from lizardseg.predict.first_look import crop_side_px, shrunk
 from lizardseg.predict.objects import logit, sigmoid
 from lizardseg.predict.quantization import quantize
 from lizardseg.predict.runtime import cpu_precisions
+from lizardseg.training.counter.diagnosis import has_learned
 from lizardseg.training.counter.validation import (
     Predictions,
     ValidationImage,
+    first_images,
     map_images,
     predict_validation,
     validation_scores,
 )
+from lizardseg.training.cross_fitting import ALL_KEPT, cross_fit, ground_tally
+from lizardseg.training.engine.checkpoints import after_share
 
 LOWEST_GATE, HIGHEST_GATE = 0.04, 0.4
 CANDIDATES_PER_ANIMAL = 3  # its own, and any others about it
 PRECISIONS: tuple[Precision, ...] = ("int8", "bf16", "f32")  # fastest first
 # Coarser arithmetic may lose this share of what F1 lacks of 1 or, where there are few, some animals' worth of F1.
 ALLOWED_LOSS, ALLOWED_ANIMALS, MOST_FOR_ANIMALS = 0.06, 1.5, 0.02
+TRIAL_ANIMALS, TRIAL_MEGAPIXELS = 1500, 60  # the most on which each arithmetic is tried
+# Of the time that is left when each search starts. The last leaves some for scoring what it found.
+GATE_SHARE, TRIAL_SHARE, THRESHOLD_SHARE = 0.15, 0.25, 0.85
 QUANTIZATION_SAMPLES, QUANTIZATION_BATCHES = 128, 4
 DEFAULT_PER_100_MEGAPIXELS = 100.0  # generous: a review can reject a false detection, but never sees a miss
 RENDERED_LEAD = 0.6  # logits by which a network that saw only rendered animals scores them above real ones
@@ -66,6 +73,18 @@ def usual_gate(pictures: Sequence[tuple[np.ndarray, float]]) -> float:
     return round(float(np.clip(sigmoid(usual), LOWEST_GATE, HIGHEST_GATE)), 4)
 
 
+def faster_precisions(model: Model, config: Config) -> list[dict[Look, Precision]]:
+    """Those to try, fastest first. The first look does most of the work, so it keeps int8 longest."""
+    allowed = PRECISIONS[PRECISIONS.index(config.predict.precision) :]
+    offered = [precision for precision in allowed if precision in cpu_precisions()]
+    choices: list[dict[Look, Precision]] = []
+    for precision, finer in itertools.pairwise(offered):
+        choices.append(dict.fromkeys(model.looks, precision))
+        if precision == "int8" and model.has_second_look:
+            choices.append({"first": precision, "second": finer})
+    return choices
+
+
 class Calibrator:
     """Calibrates one training's models. `density` is from `expected_density`. `rendered`: no animal in it is real."""
 
@@ -74,17 +93,21 @@ class Calibrator:
         self._border_px = length_px / 2 if config.validation.border_px is None else config.validation.border_px
 
     def calibrate(
-        self, model: Model, images: Sequence[ValidationImage], generator: Generator
+        self, model: Model, images: Sequence[ValidationImage], generator: Generator, deadline: float | None = None
     ) -> tuple[Model, Predictions]:
-        """The model with its gate, precision and threshold, and what it finds with them."""
-        model = replace(model, gate=self.gate(model, images))
-        model, predictions = self.choose_precision(model, images, generator)
+        """The model with its gate, precision and threshold, and what it finds in the images that there is time for."""
+        for precision in faster_precisions(model, self._config):  # first, as this cannot be cut short
+            self.quantize(replace(model, precision=precision), generator)
+        model = replace(model, gate=self.gate(model, images, after_share(GATE_SHARE, deadline)))
+        trial = first_images(images, TRIAL_ANIMALS, TRIAL_MEGAPIXELS)
+        model, predictions = self.choose_precision(model, trial, after_share(TRIAL_SHARE, deadline))
         # The threshold decides which candidates are averaged, so it is chosen again on a search that uses it.
         model = replace(model, threshold=self.threshold(predictions))
-        predictions = predict_validation(model, images, "choosing the threshold")
+        until = after_share(THRESHOLD_SHARE, deadline)
+        predictions = predict_validation(model, images, "choosing the threshold", until)
         return replace(model, threshold=self.threshold(predictions)), predictions
 
-    def gate(self, model: Model, images: Sequence[ValidationImage]) -> float:
+    def gate(self, model: Model, images: Sequence[ValidationImage], deadline: float | None = None) -> float:
         """As low as it can be while the first look passes on no more than the allowed false candidates."""
         searcher = Searcher(replace(model, gate=LOWEST_GATE), device="CPU")
         false_per_px = self._config.predict.false_candidates / 1e6
@@ -94,33 +117,25 @@ class Calibrator:
             return searcher.candidates(pixels)[:, 2], allowance
 
         plain = [image for image in images if not image.composited]
-        return usual_gate(map_images(plain, logits_and_allowance, "choosing the gate"))
+        return usual_gate(map_images(plain, logits_and_allowance, "choosing the gate", deadline))
 
     def choose_precision(
-        self, model: Model, images: Sequence[ValidationImage], generator: Generator
+        self, model: Model, images: Sequence[ValidationImage], deadline: float | None = None
     ) -> tuple[Model, Predictions]:
-        """The model in the fastest arithmetic that holds its F1, and what it then finds."""
-        exact = predict_validation(model, images)
+        """The quantized model in the fastest arithmetic that holds its F1, and what it then finds.
+
+        The others are tried on the images that float32 has searched by the `deadline`.
+        """
+        exact = predict_validation(model, images, deadline=deadline)
+        images = images[: len(exact.cases) + len(exact.ground)]
         exact_f1, animals = self._plain_f1(exact), sum(len(case.truth.annotations) for case in exact.cases)
         allowed = max(ALLOWED_LOSS * (1 - exact_f1), min(ALLOWED_ANIMALS / max(animals, 1), MOST_FOR_ANIMALS))
-        for precision in self._faster_precisions(model):
+        for precision in faster_precisions(model, self._config):
             faster = replace(model, precision=precision)
-            self.quantize(faster, generator)
             predictions = predict_validation(faster, images, "trying " + "/".join(precision.values()))
             if self._plain_f1(predictions) >= exact_f1 - allowed:
                 return faster, predictions
         return model, exact
-
-    def _faster_precisions(self, model: Model) -> list[dict[Look, Precision]]:
-        """Those to try, fastest first. The first look does most of the work, so it keeps int8 longest."""
-        allowed = PRECISIONS[PRECISIONS.index(self._config.predict.precision) :]
-        offered = [precision for precision in allowed if precision in cpu_precisions()]
-        choices: list[dict[Look, Precision]] = []
-        for precision, finer in itertools.pairwise(offered):
-            choices.append(dict.fromkeys(model.looks, precision))
-            if precision == "int8" and model.has_second_look:
-                choices.append({"first": precision, "second": finer})
-        return choices
 
     def quantize(self, model: Model, generator: Generator) -> None:
         """Write the int8 graphs that the model's precision calls for, with ranges from training samples."""
@@ -140,14 +155,31 @@ class Calibrator:
         return f1
 
     def threshold(self, predictions: Predictions) -> float:
-        ground = predictions.ground_tally(self._border_px) if predictions.ground else None
-        tally = predictions.tally(self._border_px)
+        ground = ground_tally(predictions.ground, self._border_px) if predictions.ground else None
+        return self._choose_threshold(predictions.tally(self._border_px), ground)
+
+    def _choose_threshold(self, tally: Tally, ground: Tally | None) -> float:
         if self._rendered:
             tally = replace(tally, hits=sigmoid(np.array([logit(hit) for hit in tally.hits]) - RENDERED_LEAD))
         threshold, _ = best_threshold(tally, ground, self._density)
         return threshold
 
+    def cross_fitted(self, predictions: Predictions) -> Predictions:
+        """With only the detections that pass a threshold which the other images chose."""
+        cases, ground = cross_fit(predictions.cases, predictions.ground, self._choose_threshold, self._border_px)
+        return replace(predictions, cases=cases, ground=ground)
+
     def scores(self, predictions: Predictions, model: Model) -> dict[str, Any]:
-        """The validation scores to save."""
-        expected = self._density and 100 * self._density
-        return validation_scores(predictions, model, self._border_px) | {"expected_per_100_megapixels": expected}
+        """The validation scores to save, and whether they show that the model has `learned`."""
+        kept = self.cross_fitted(predictions)
+        return validation_scores(predictions, kept, model, self._border_px) | {
+            "expected_per_100_megapixels": self._density and 100 * self._density,
+            "cross_fitted": True,
+            "learned": has_learned(kept.cases, ALL_KEPT, self._border_px),
+        }
+
+    def finds_animals(self, model: Model, images: Sequence[ValidationImage]) -> bool:
+        """Whether any threshold would let the model pass as having learned, on these images."""
+        cases = predict_validation(model, images, "looking for the cause").cases
+        threshold, _ = best_threshold(pool([case.tally(self._border_px) for case in cases]))
+        return has_learned(cases, threshold, self._border_px)

@@ -4,7 +4,6 @@ import logging
 import math
 import shutil
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,10 +14,11 @@ import numpy as np
 
 from lizardseg.config import Config, load_config
 from lizardseg.data.generator import Generator
-from lizardseg.models.folder import Model, save_model
+from lizardseg.models.folder import Look, Model, save_model
 from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.training.corpus import Part
 from lizardseg.training.counter.calibration import PRECISIONS
+from lizardseg.training.counter.diagnosis import cause_of_failure
 from lizardseg.training.counter.hard_negatives import sites_of
 from lizardseg.training.counter.looks import (
     build_networks,
@@ -29,15 +29,24 @@ from lizardseg.training.counter.looks import (
     with_steps_taken,
 )
 from lizardseg.training.counter.preparation import TrainingData
-from lizardseg.training.counter.time_budget import reserve_calibration
-from lizardseg.training.counter.validation import Predictions, ValidationImage, previews, validation_set
+from lizardseg.training.counter.time_budget import CalibrationCost, estimate_calibration, fold_deadlines
+from lizardseg.training.counter.validation import (
+    Predictions,
+    ValidationImage,
+    first_images,
+    plain_image,
+    previews,
+    validation_set,
+)
 from lizardseg.training.engine.callbacks import Epoch
 from lizardseg.training.engine.checkpoints import after_share
+from lizardseg.training.engine.stages import Outcome
 from lizardseg.training.tracking.runs import Run
 
 log = logging.getLogger(__name__)
 PROBE_SHARE = 1 / 3  # of the deciding network's epochs, after which `on_scores` first hears
 PROBE_MEGAPIXELS, PROBE_COMPOSITES = 10, 150
+DIAGNOSIS_ANIMALS, DIAGNOSIS_MEGAPIXELS = 40, 4
 SCORES = ("precision", "recall", "f1", "count_error", "jaccard", "accuracy")
 
 ScoresCallback = Callable[[int, dict[str, Any]], None]
@@ -47,7 +56,8 @@ ScoresCallback = Callable[[int, dict[str, Any]], None]
 def fit(data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback | None = None) -> Model:
     """Within `run.working`, which gives `config`, train and calibrate a model and save it in the run's folder.
 
-    `on_scores` is called part-way through the first fold, and after each fold but the last.
+    `on_scores` is called part-way through the first fold, and after each fold but the last. A model that learned
+    nothing is saved too, with the cause, so that a sweep can rank it; `require_learned` refuses it.
     """
     model, predictions = _Fitter(data, config, run, on_scores).fit()
     return finish_model(model, predictions, run)
@@ -85,6 +95,8 @@ class _Fitter:
     def __init__(self, data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback | None) -> None:
         self._data, self._config, self._run, self._on_scores = data, config, run, on_scores
         self._calibrator = data.calibrator(config)
+        self._cost: CalibrationCost | None = None
+        self._steps: list[int] = []  # of each network so far
 
     def fit(self) -> tuple[Model, Predictions]:
         count, folds = len(self._data.corpus.folds), list[_Fold]()
@@ -92,20 +104,28 @@ class _Fitter:
             folds.append(self._fit_fold(number))
             if self._on_scores and len(folds) < count:
                 self._on_scores(len(folds), _mean_scores(folds))
-        return (folds[0].model, folds[0].predictions) if count == 1 else self._refit(folds)
+        model, predictions = (folds[0].model, folds[0].predictions) if count == 1 else self._refit(folds)
+        if not model.validation["learned"]:
+            model = replace(model, validation={**model.validation, "failure": self._diagnose(model)})
+        return model, predictions
+
+    def _diagnose(self, model: Model) -> str:
+        corpus = self._data.corpus
+        train, _ = corpus.folds[0]
+        own = [plain_image(corpus.cache, piece) for piece in train.pieces if len(piece.hulls)]
+        own = own or held_out_images(self._data, train, self._config)
+        some = first_images(own, DIAGNOSIS_ANIMALS, DIAGNOSIS_MEGAPIXELS)
+        finds_its_own = partial(self._calibrator.finds_animals, model, some)
+        return cause_of_failure(min(self._steps), bool(self._run.deadline), model.validation["animals"], finds_its_own)
 
     def _fit_fold(self, number: int) -> _Fold:
-        """The first fold fits its share of any time budget; the rest take its steps."""
-        folds, name, first = self._data.corpus.folds, f"fold-{number + 1}", number == 0
-        train, valid = folds[number]
-        trainings = len(folds) + 1 if len(folds) > 1 else 1  # with the refit
-        deadline = after_share(1 / trainings, self._run.deadline) if first else None
-        model, generator = self._train(name, train, valid if first else None, deadline)
+        name, (train, valid) = f"fold-{number + 1}", self._data.corpus.folds[number]
         images = held_out_images(self._data, valid, self._config)
-        model, predictions = self._calibrator.calibrate(model, images, generator)
+        model, generator, deadline = self._train(name, number, train, images)
+        model, predictions = self._calibrator.calibrate(model, images, generator, deadline)
         model = replace(model, validation=self._calibrator.scores(predictions, model))
         self._run.log_scores(model.validation, name)
-        if first:
+        if number == 0:
             self._run.log_previews(previews(images, predictions, model.threshold))
         return _Fold(model, predictions)
 
@@ -116,41 +136,60 @@ class _Fitter:
             ground=[case for fold in folds for case in fold.predictions.ground],
             composited=folds[-1].predictions.composited,
         )
-        model, generator = self._train("refit", self._data.corpus.everything, None, None)
+        model, generator, _ = self._train("refit", len(folds), self._data.corpus.everything, ())
         finest = {look: max((f.model.precision[look] for f in folds), key=PRECISIONS.index) for look in model.looks}
         gate = float(np.median([fold.model.gate for fold in folds]))
         model = replace(model, threshold=self._calibrator.threshold(pooled), gate=gate, precision=finest)
         self._calibrator.quantize(model, generator)
-        each = [self._calibrator.scores(fold.predictions, model) for fold in folds]
+        each = [fold.model.validation for fold in folds]
         spread = {name: _spread([scores[name] for scores in each]) for name in _measured(SCORES, each)}
         return replace(model, validation={**self._calibrator.scores(pooled, model), "folds": spread}), pooled
 
-    def _train(self, name: str, train: Part, valid: Part | None, deadline: float | None) -> tuple[Model, Generator]:
-        """Train each look. `valid`, if given, is what to keep time for and to score for `on_scores`."""
+    def _train(
+        self, name: str, number: int, train: Part, held_out: Sequence[ValidationImage]
+    ) -> tuple[Model, Generator, float | None]:
+        """Train each look of a fold, or of the refit, whose `number` follows theirs.
+
+        Also returns when the calibration on the `held_out` images must end.
+        """
         corpus, folder = self._data.corpus, self._run.checkpoints / name
         folder.mkdir(exist_ok=True)
         generator = make_generator(train, corpus, self._config)
         networks = build_networks(self._config, corpus, self._data.encoder, self._data.parent)
         model = uncalibrated_model(folder, corpus, self._config)
-        if deadline and valid:
-            self._config, reserved_s = reserve_calibration(
-                self._config, networks, valid, corpus.longest_px, model.window_px, deadline - time.monotonic()
-            )
-            deadline -= reserved_s
+        folds, trained_by, calibrated_by = len(corpus.folds), None, None
+        if self._run.deadline:
+            self._cost = self._cost or estimate_calibration(model, networks, held_out, self._config)
+            trained_by, calibrated_by = fold_deadlines(self._run.deadline, self._cost, folds - number, folds > 1)
+        config = _for_fold(self._config, number) if self._is_one_of_several(number) else self._config
         negatives = generator.rejected
         for look, network in networks.items():
-            log.info("Training the %s look%s.", look, f" ({name})" if len(corpus.folds) > 1 else "")
+            log.info("Training the %s look%s.", look, f" ({name})" if folds > 1 else "")
             last = look == model.deciding_look
             callbacks = [self._run.epoch_logger(name)]
-            if self._on_scores and valid and last:
+            if self._on_scores and number == 0 and last:
+                _, valid = corpus.folds[number]
                 callbacks.append(partial(self._probe, self._on_scores, model, network, valid, generator))
-            until = deadline if last else after_share(1 - self._config.second_look.time_share, deadline)
-            side_px = self._config.data.crop_px if look == "first" else model.window_px
-            outcome = train_look(look, network, generator, self._config, side_px, folder, negatives, until, callbacks)
+            until = trained_by if last else after_share(1 - config.second_look.time_share, trained_by)
+            side_px = config.data.crop_px if look == "first" else model.window_px
+            outcome = train_look(look, network, generator, config, side_px, folder, negatives, until, callbacks)
             negatives = np.vstack([negatives, sites_of(outcome.hard_negatives)])
-            if deadline:
+            self._record_steps(look, number, outcome)
+        return replace(model, config=self._config.model_dump(mode="json")), generator, calibrated_by
+
+    def _record_steps(self, look: Look, number: int, outcome: Outcome) -> None:
+        """Under a budget they go into the config, which then repeats the training without it."""
+        self._steps.append(outcome.total_steps)
+        if self._run.deadline:
+            if self._is_one_of_several(number):
+                self._config = _with_fold_steps(self._config, number, look, outcome)
+            else:
                 self._config = with_steps_taken(self._config, look, outcome)
-        return replace(model, config=self._config.model_dump(mode="json")), generator
+
+    def _is_one_of_several(self, number: int) -> bool:
+        """Whether this is a fold of a cross-validation, and not the training whose weights are saved."""
+        folds = len(self._data.corpus.folds)
+        return folds > 1 and number < folds
 
     def _probe(
         self,
@@ -177,6 +216,25 @@ class _Fitter:
         calibrator, model = self._data.calibrator(config), replace(model, config=config.model_dump(mode="json"))
         model, predictions = calibrator.calibrate(model, held_out_images(self._data, valid, config), generator)
         on_scores(0, calibrator.scores(predictions, model))
+
+
+def _with_fold_steps(config: Config, number: int, look: Look, outcome: Outcome) -> Config:
+    key = "fold_steps" if look == "first" else "fold_second_steps"
+    stages = enumerate(config.stages)
+    return load_config(
+        config, {f"stages.{i}.{key}": [*getattr(own, key)[:number], outcome.steps(i)] for i, own in stages}
+    )
+
+
+def _for_fold(config: Config, number: int) -> Config:
+    """With the steps that are listed for this fold, if any are."""
+    listed = {
+        f"stages.{i}.{key}": by_fold[number]
+        for i, stage in enumerate(config.stages)
+        for key, by_fold in (("steps", stage.fold_steps), ("second_steps", stage.fold_second_steps))
+        if number < len(by_fold)
+    }
+    return load_config(config, listed)
 
 
 def _measured(names: Sequence[str], by_fold: Sequence[dict[str, Any]]) -> list[str]:

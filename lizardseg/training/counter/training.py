@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from lizardseg.config import Config, Settings
-from lizardseg.errors import ConfigError
+from lizardseg.errors import ConfigError, TrainingError
 from lizardseg.files import PathLike
 from lizardseg.models.folder import Model
+from lizardseg.predict.suitability import require_learned
 from lizardseg.training.counter.few_clicks.completeness import looks_partial
 from lizardseg.training.counter.few_clicks.preparation import prepare_clicks
 from lizardseg.training.counter.options import ConfigOptions, LabelOptions, PasteOptions, TrainOptions
@@ -45,7 +46,8 @@ def train(
     """Train a model into the new folder `out`, or resume one that was killed there. The options are the command's.
 
     `settings` are the `--set` values, as `key=value` strings or a mapping. `partial` is True for `--partial`, False
-    for `--complete`, and None to find out. Raises a LizardsegError for bad input.
+    for `--complete`, and None to find out. Raises a LizardsegError for bad input, and a TrainingError, once the
+    folder is written, if the model learned nothing.
     """
     if out is None:
         raise ConfigError("give `out`, the folder for the new model")
@@ -60,8 +62,12 @@ def train(
     if partial is None and not searched and looks_partial(options, run.unclocked):
         log.warning("Many animals seem to be unmarked, so this trains as with --partial. If none is, pass --complete.")
         partial = True
-    if partial or searched:
-        return _train_from_clicks(options, run)
+    model = _train_from_clicks(options, run) if partial or searched else _train_from_labels(options, run)
+    require_learned(model, TrainingError)
+    return model
+
+
+def _train_from_labels(options: TrainOptions, run: Run) -> Model:
     data = prepare_data(options, downloading=run.unclocked)
     with closing(data.corpus.cache), run.working(data.config, *data.identity()) as started:
         from lizardseg.training.counter.fitting import fit

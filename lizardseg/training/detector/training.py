@@ -29,6 +29,7 @@ from lizardseg.predict.detecting import AP_FLOOR, BoxSearcher
 from lizardseg.predict.evaluation import Case, score_boxes, score_cases
 from lizardseg.predict.runtime import cpu_precisions
 from lizardseg.predict.segmenting import load_segmenter
+from lizardseg.training.cross_fitting import ALL_KEPT, cross_fit
 from lizardseg.training.detector.data import Material, cut_out, prepare
 from lizardseg.training.engine.backend import load_keras
 from lizardseg.training.engine.checkpoints import SPARE_SHARE, after_share
@@ -267,10 +268,11 @@ def _validated(run: Run, model: Detector, material: Material, pieces: Sequence[P
     tally = pool([case.tally() for case in cases])
     threshold, f1 = best_threshold(tally)
     threshold = threshold if f1 else model.threshold
-    scores: dict[str, Any] = score_cases(cases, model.classes, threshold) | score_boxes(cases, model.classes)
+    kept, _ = cross_fit(cases, (), lambda others, _: best_threshold(others)[0], border_px=0)
+    scores: dict[str, Any] = score_cases(kept, model.classes, ALL_KEPT) | score_boxes(cases, model.classes)
     # Areas are those of the zoomed pieces, which mean nothing to a user.
     scores = {name: value for name, value in scores.items() if "megapixels" not in name}
-    scores |= {"composited": False, "appended_cutouts": cutouts}
+    scores |= {"threshold": threshold, "cross_fitted": True, "composited": False, "appended_cutouts": cutouts}
     run.log_previews(
         Preview(
             cache.read(piece)[0],

@@ -53,6 +53,10 @@ class Outcome:
     hard_negatives: np.ndarray
     history: list[dict[str, Any]]
 
+    @property
+    def total_steps(self) -> int:
+        return sum(row["steps"] for row in self.history)
+
     def steps(self, stage: int) -> tuple[int, ...]:
         return tuple(row["steps"] for row in self.history if row["stage"] == stage)
 

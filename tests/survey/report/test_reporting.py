@@ -171,6 +171,13 @@ def test_scores_that_say_nothing_of_this_survey_are_not_quoted(tmp_path, validat
     assert "90.0%" not in page and "0.847" not in page
 
 
+def test_scores_are_quoted_with_their_intervals_or_else_called_hopeful(tmp_path):
+    cross_fitted = {**MODEL["validation"], "cross_fitted": True, "intervals": {"precision": [0.712, 0.968]}}
+    for name, validation in (("new", cross_fitted), ("old", MODEL["validation"])):
+        page = report(survey(tmp_path / name, [mosaic()], HERD, model={**MODEL, "validation": validation})).read_text()
+        assert ("90.0% (95% interval 71.2% to 96.8%)" in page, "hopeful" in page) == (name == "new", name == "old")
+
+
 @pytest.mark.parametrize("outlines", [True, False])
 def test_lengths_and_outline_scores_appear_only_where_measured(tmp_path, outlines):
     model = {**MODEL, "outlines": outlines, "validation": {**MODEL["validation"], "jaccard": 0.4, "accuracy": 0.99}}

@@ -23,6 +23,7 @@ from lizardseg.training.counter.few_clicks.features import load_extractor
 from lizardseg.training.counter.few_clicks.finds import LOGIT
 from lizardseg.training.counter.few_clicks.preparation import FewClicksData
 from lizardseg.training.counter.few_clicks.probe import VIEW_PX, scan
+from lizardseg.training.counter.few_clicks.self_check import self_check
 from lizardseg.training.counter.few_clicks.self_training import ROUNDS, Labeller, network_finds, self_train
 from lizardseg.training.counter.few_clicks.tiles import Tile, TileSample
 from lizardseg.training.counter.fitting import finish_model
@@ -86,12 +87,14 @@ def fit(data: FewClicksData, config: Config, run: Run) -> Model:
     )
     # The gate, precision and threshold at which a count best gives back the marks and the pseudo-labels.
     calibrator = Calibrator(config, sample.length_px, density=None)
-    as_seen, _ = calibrator.calibrate(as_seen, _calibration_images(sample, generator, config.seed), generator)
+    as_seen, found = calibrator.calibrate(as_seen, _calibration_images(sample, generator, config.seed), generator)
+    checked = self_check(as_seen, sample, found, outcome.total_steps, timed=bool(deadline))
     model = replace(
         as_seen,
         length_px=round(data.clicks.length_px, 1),
         search_scale=data.clicks.search_scale,
-        validation={"threshold": as_seen.threshold, "composited": False, "few_clicks": _basis(data, labeller.animals)},
+        validation={"threshold": as_seen.threshold, "composited": False, "few_clicks": _basis(data, labeller.animals)}
+        | checked,
     )
     return finish_model(model, None, run)
 
