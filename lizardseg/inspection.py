@@ -21,6 +21,8 @@ from lizardseg.labels.parsing.entries import NotLabelsError
 from lizardseg.labels.samples import spread, write_samples
 from lizardseg.models.folder import Detector, Model, load_model
 from lizardseg.names import some_of
+from lizardseg.predict.blocks import working_size
+from lizardseg.predict.familiarity import Familiarity, judge_files
 from lizardseg.predict.suitability import SMALLEST_ANIMAL_PX, TOLERATED_RATIO, judge_length, judge_resolution, side_m
 
 _DECODED_IMAGES, _DECODED_PX = 16, 50_000_000
@@ -45,7 +47,8 @@ class Inspection:
     """For imagery alone, `format` is None and the counts of labels are zero.
 
     `length_px`: for each class, the least, median and greatest long side of its boxes. `model_suits` is None without
-    a model or where it cannot be told; `model_reason` says why.
+    a model or where it cannot be told; `model_reason` says why. `model_ground`: `familiar`, `unfamiliar` or `unknown`,
+    unless the scale already rules the model out.
     """
 
     path: str
@@ -58,6 +61,7 @@ class Inspection:
     pictures: list[str]
     model_suits: bool | None
     model_reason: str | None
+    model_ground: str | None
     format: str | None = None
     objects: int = 0
     classes: dict[str, int] = field(default_factory=dict)
@@ -97,6 +101,9 @@ def inspect(
         problems.append(f"{len(files) - len(known)} images have no known resolution, and the others do")
     suits, reason = _suitability(counter, files, labelled) if counter else (None, None)
     usable = [labelled.get(Path(f.path)) or LabelledImage(Path(f.path), f.width_px, f.height_px) for f in files]
+    ground = _ground(counter, files, usable, bands) if counter and suits is not False else None
+    if ground and ground.verdict == "unfamiliar":
+        suits, reason = False, ground.reason
     return Inspection(
         path=str(path),
         kind="labels" if labels else "imagery",
@@ -108,6 +115,7 @@ def inspect(
         pictures=[] if out is None else [str(sample) for sample in write_samples(usable, Path(out), bands)],
         model_suits=suits,
         model_reason=reason,
+        model_ground=ground and ground.verdict,
         **counts,
     )
 
@@ -231,8 +239,20 @@ def _doubts(counts: dict[str, Any]) -> list[str]:
     return doubts
 
 
+def _ground(
+    model: Model, files: list[Picture], images: list[LabelledImage], bands: Sequence[int] | None
+) -> Familiarity:
+    sizes = {
+        image.path: working_size(
+            image, (file.gsd_mm / 1000,) * 2 if file.gsd_mm else None, model.gsd_m, model.search_scale
+        )
+        for file, image in zip(files, images, strict=True)
+    }
+    return judge_files(model, sizes, bands)
+
+
 def _suitability(model: Model, files: list[Picture], labelled: dict[Path, LabelledImage]) -> tuple[bool | None, str]:
-    """Resolution and the animals' size are all that can be judged without counting."""
+    """By resolution and the animals' size."""
     if isinstance(model, Detector) and model.settings.detector.view == "whole":
         return None, "this detector fits each photo into its input, so their resolution does not matter to `detect`"
     known_m = {file.path: file.gsd_mm / 1000 for file in files if file.gsd_mm}

@@ -1,5 +1,7 @@
 """A model that needs no training: it finds pure red discs as `lizard` and pure blue ones as `skink`."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import onnx
@@ -7,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from lizardseg.config import load_config
 from lizardseg.models.folder import Model, save_model
+from lizardseg.models.ground import FEATURES, GroundDescription
 
 RADIUS = 10
 COLOURS = {"lizard": (255, 0, 0), "skink": (0, 0, 255)}
@@ -57,6 +60,7 @@ def make_model(folder, gsd_m=0.002, threshold=0.5, tile_px=1024, first_weight=0,
     config = load_config(settings=settings).model_dump(mode="json")
     precision = {"first": "f32", "second": "f32"}
     model = Model(folder, tuple(COLOURS), threshold, 0.1, gsd_m, 2.0 * RADIUS, 64, True, precision, config, {"f1": 1.0})
+    model = replace(model, ground=GroundDescription.from_centres(np.zeros((1, FEATURES)), radius=1000))  # any ground
     save_model(model)
     return model
 

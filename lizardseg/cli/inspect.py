@@ -61,6 +61,8 @@ def _lines(found: "Inspection") -> Iterator[str]:
     if found.model_reason:
         verdict = {True: "suits in scale", False: "does not suit", None: "cannot tell"}[found.model_suits]
         yield f"Model: {verdict}: {found.model_reason}"
+    if found.model_ground:
+        yield f"Ground: {found.model_ground} to the model"
     yield f"Problems: {len(found.problems) or 'none'}"
     yield from (f"  {problem}" for problem in found.problems)
     if found.pictures:

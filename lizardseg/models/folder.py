@@ -15,8 +15,9 @@ from lizardseg.errors import ModelError, OutputError
 from lizardseg.files import PathLike, atomic, write_json
 from lizardseg.models.decoding import Decoding
 from lizardseg.models.detector_config import DetectorConfig
+from lizardseg.models.ground import GroundDescription
 
-FORMAT_VERSION = 2  # format 1 has no `decoding`
+FORMAT_VERSION = 2  # format 1 has no `decoding` or `ground`
 Look = Literal["first", "second"]
 SIZE_UNIT_PX = 32.0  # a network gives a box's sides as the log of their length in this unit
 
@@ -31,7 +32,7 @@ class Model:
     arithmetic that held the validation score. `config`: the training's config as stored, which `settings` gives typed.
     `gsd_by_height`: whether `gsd_m` rests on a drone's recorded height, which may not be its height above the ground.
     `search_scale`: imagery at `gsd_m` is shrunk to this share of its size for the networks; `window_px` is in their
-    pixels, and `length_px` in the imagery's.
+    pixels, and `length_px` in the imagery's. `ground`: a description of the ground that it learned on, if it has one.
 
     The fields are the keys of model.json, checked against these types on loading. One that is added needs a default
     under which earlier models behave as they did.
@@ -59,6 +60,7 @@ class Model:
     decoding: Decoding = field(default_factory=Decoding)
     gsd_by_height: bool = False
     search_scale: Annotated[float, Field(gt=0, le=1)] = 1.0
+    ground: GroundDescription | None = None
 
     @cached_property
     def settings(self) -> Config:
@@ -81,6 +83,7 @@ class Model:
         """The contents of model.json."""
         stored = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "folder"}
         stored["decoding"] = self.decoding.model_dump(mode="json")
+        stored["ground"] = self.ground and self.ground.model_dump(mode="json")
         return {"format_version": FORMAT_VERSION, "kind": self.kind, **stored}
 
     def graph(self, look: Look, int8: bool = False) -> Path:

@@ -26,6 +26,7 @@ from lizardseg.models.folder import Detector, Model, load_model
 from lizardseg.predict.blocks import join_blocks, make_searcher, plan_searches, working_size
 from lizardseg.predict.detecting import AP_FLOOR
 from lizardseg.predict.detection import Detection
+from lizardseg.predict.familiarity import judge_files
 from lizardseg.predict.resampling import sampled_scores
 from lizardseg.predict.suitability import judge_length, require_suitable
 
@@ -150,7 +151,7 @@ def evaluate(
         with Raster(job[0], bands) as raster:
             return job[1](raster)
 
-    plans = []
+    plans, seen_sizes = [], {}
     for truth in labelled:
         with Raster(truth.path, bands) as raster:
             check_size(truth, raster)
@@ -158,13 +159,18 @@ def evaluate(
             if not any_scale:
                 require_suitable(model, truth.path, pixel_size_m)
             length_px = model.length_px * truth.width / working_size(raster, pixel_size_m, model.gsd_m)[0]
+            seen_sizes[truth.path] = working_size(raster, pixel_size_m, model.gsd_m, model.search_scale)
             plans.append((truth, length_px, plan_searches(searcher, raster, pixel_size_m)))
     jobs = [(truth.path, search) for truth, _, searches in plans for search in searches]
     with ThreadPoolExecutor(cores()) as threads:
         found = iter(list(tqdm(threads.map(run, jobs), "evaluating", len(jobs), leave=False, disable=None)))
     cases = [Case(truth, join_blocks(model, [next(found) for _ in own]), length) for truth, length, own in plans]
     _warn_of_other_sizes(model, cases)
+    ground = judge_files(model, seen_sizes, bands)
+    if ground.verdict == "unfamiliar":
+        log.warning("warning: %s", ground.reason)
     scores = score_cases(cases, model.classes, searcher.threshold, border, outlines_measured(model, cases))
+    scores["ground"] = ground.verdict
     return scores | score_boxes(cases, model.classes, border) if isinstance(model, Detector) else scores
 
 

@@ -9,6 +9,7 @@ from lizardseg.names import some_of
 from lizardseg.predict.suitability import judge_resolution
 
 if TYPE_CHECKING:
+    from lizardseg.predict.familiarity import Familiarity
     from lizardseg.survey.results import Input
 
 log = logging.getLogger(__name__)
@@ -17,12 +18,14 @@ log = logging.getLogger(__name__)
 ReportCode = Literal["decisions-unused", "habitats-miss-survey", "geopackage-outdated", "reviewed-layer-edited"]
 # In the order that they are said: the gravest first. Scripts rely on these, so one is never renamed or reused.
 Code = Literal[
+    "ground-unfamiliar",
     "scale-unsuited",
     "incomplete",
     "files-skipped",
     "collar-dropped",
     "scale-coarse",
     "not-validated",
+    "ground-unchecked",
     "resolution-unknown",
     "model-resolution-unknown",
     "no-position",
@@ -111,6 +114,18 @@ def _scale_warnings(searched: Sequence["Input"], model: Mapping[str, Any]) -> li
     if coarse := [image for image, fit in judged.items() if fit.verdict == "coarse"]:
         warnings.append(SurveyWarning("scale-coarse", f"In {some_of(coarse)}, {judged[coarse[0]].reason}."))
     return warnings
+
+
+def ground_warnings(ground: "Familiarity") -> list[SurveyWarning]:
+    reason = ground.reason[0].upper() + ground.reason[1:]
+    if ground.verdict == "unfamiliar":
+        message = (
+            f"{reason}, so the count may be far too high or too low, and the model's validation scores do not apply. "
+            "`lizardseg review` turns it into an estimate, and its answers can train a model for this ground."
+        )
+        return [SurveyWarning("ground-unfamiliar", message)]
+    message = f"{reason}. The count holds only on ground like that of the training images."
+    return [SurveyWarning("ground-unchecked", message)] if ground.verdict == "unknown" else []
 
 
 def collar_warnings(dropped_shares: Mapping[str, float]) -> list[SurveyWarning]:

@@ -1,5 +1,6 @@
 """From searched blocks to a survey: each input's animals and ground, with overlaps and the boundary settled."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from lizardseg.imagery import Window, encode_picture
 from lizardseg.imagery.geometry import polygons
 from lizardseg.predict.blocks import join_blocks
 from lizardseg.predict.detection import Detection
+from lizardseg.predict.familiarity import judge_ground
 from lizardseg.survey.count.blocks import SearchedBlock, SearchSettings, Task
 from lizardseg.survey.count.journal import Journal
 from lizardseg.survey.count.planning import NO_POSITION_FOR_AREA, InputPlan
@@ -20,7 +22,7 @@ from lizardseg.survey.grouping import grouped
 from lizardseg.survey.overlap.frames import reconcile
 from lizardseg.survey.report.gallery import crop_key
 from lizardseg.survey.results import Candidate, Input, without_length
-from lizardseg.survey.warnings import SurveyWarning, collar_warnings
+from lizardseg.survey.warnings import SurveyWarning, collar_warnings, ground_warnings
 
 if TYPE_CHECKING:
     from lizardseg.survey.boundary import Boundary
@@ -46,8 +48,10 @@ def assemble(
 ) -> AssembledSurvey:
     """Gather the plans' tasks, which must all be in the journal. The inputs are in the order of the plans."""
     survey, features, collars = AssembledSurvey(), {}, {}
+    ground: list[tuple[Sequence[float], float]] = []
     for number, plan in enumerate(plans, 1):
         item, blocks = plan.item, [journal.get(task.key) for task in plan.tasks]
+        ground += [(block.ground, block.shape.area) for block in blocks]
         if blocks:
             preview = f"previews/preview-{number}.jpg"
             item, survey.previews[preview] = replace(item, preview=preview), _preview(item, plan.tasks, blocks)
@@ -73,7 +77,7 @@ def assemble(
     # Views are joined at the model's own threshold, so that what is one animal does not depend on the one asked for.
     if search.threshold != search.model.threshold:
         survey.candidates = [replace(one, counted=one.score >= search.threshold) for one in survey.candidates]
-    survey.warnings += collar_warnings(collars)
+    survey.warnings += collar_warnings(collars) + ground_warnings(judge_ground(search.model, ground))
     if not search.model.outlines:
         survey.candidates = list(map(without_length, survey.candidates))
     if area:

@@ -1,6 +1,7 @@
 """The unit of a count: search one block, and keep all that is wanted of its pixels. Threads and Dask both run it."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from lizardseg.models.folder import Model, load_model
 from lizardseg.predict.blocks import Block, make_searcher, search_block
 from lizardseg.predict.cascade import Searcher
 from lizardseg.predict.detection import Detection
+from lizardseg.predict.familiarity import measure_block
 from lizardseg.survey.count.valid_shape import valid_shape
 from lizardseg.survey.overlap.frames import FEATURE_SIDE_PX, describe
 from lizardseg.survey.report.gallery import crop_side_px, square_jpeg
@@ -73,6 +75,7 @@ class SearchedBlock:
     """What is kept of a block. `detections` and `shape`, the valid ground, are in the input's own pixels.
 
     `preview` is a JPEG, and `probability` a PNG at the model's resolution. `crops` are JPEGs by detection (x, y).
+    `ground` is from `measure_block`.
     """
 
     detections: list[Detection]
@@ -81,6 +84,7 @@ class SearchedBlock:
     crops: dict[tuple[float, float], bytes]
     features: dict[str, np.ndarray]
     probability: bytes | None
+    ground: Sequence[float] = ()
 
 
 def run_task(search: SearchSettings, task: Task) -> SearchedBlock:
@@ -110,7 +114,8 @@ def run_task(search: SearchSettings, task: Task) -> SearchedBlock:
         probability = encode_picture(percent if valid is None else np.where(valid, percent, NODATA), ".png")
     counted = [found for found in result.detections if found.score >= search.threshold]
     crops = _crops(rgb, source, counted, task.crops)
-    return SearchedBlock(result.detections, shape, encode_picture(preview, quality=85), crops, features, probability)
+    jpeg, ground = encode_picture(preview, quality=85), measure_block(search.model, result.pixels)
+    return SearchedBlock(result.detections, shape, jpeg, crops, features, probability, ground)
 
 
 def load_searcher(search: SearchSettings) -> "Searcher | BoxSearcher":

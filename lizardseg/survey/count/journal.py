@@ -43,7 +43,7 @@ class Journal:
         ]
         outlines = b"".join(d.outline.astype("<f8").tobytes() for d in block.detections)
         features = [block.features[name].tobytes() if block.features else None for name in ("points", "descriptors")]
-        row = (json.dumps(found), outlines, block.shape.wkb, block.preview, b"".join(crops), *features)
+        row = (json.dumps([found, block.ground]), outlines, block.shape.wkb, block.preview, b"".join(crops), *features)
         self._database.execute("REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (key, *row, block.probability))
 
     def get(self, key: str) -> SearchedBlock:
@@ -52,7 +52,8 @@ class Journal:
         found, outlines, shape, preview, jpegs, points, descriptors = self._database.execute(query, (key,)).fetchone()
         corners, detections, crops = np.frombuffer(outlines, "<f8").reshape(-1, 2), [], {}
         features: dict[str, np.ndarray] = {}
-        for x, y, score, label, box, corner_count, crop_bytes in json.loads(found):
+        rows, ground = json.loads(found)
+        for x, y, score, label, box, corner_count, crop_bytes in rows:
             detections.append(Detection(x, y, score, label, tuple(box), corners[:corner_count]))
             corners = corners[corner_count:]
             if crop_bytes:
@@ -60,7 +61,7 @@ class Journal:
         if points is not None:
             features["points"] = np.frombuffer(points, np.float32).reshape(-1, 2)
             features["descriptors"] = np.frombuffer(descriptors, np.uint8).reshape(-1, 32)
-        return SearchedBlock(detections, shapely.from_wkb(shape), preview, crops, features, None)
+        return SearchedBlock(detections, shapely.from_wkb(shape), preview, crops, features, None, ground)
 
     def probability(self, key: str) -> bytes:
         return self._database.execute("SELECT probability FROM blocks WHERE key = ?", (key,)).fetchone()[0]

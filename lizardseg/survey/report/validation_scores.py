@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from lizardseg.metrics.intervals import LEAST_ANIMALS
 from lizardseg.survey.results import Results
 
-_VOIDING_WARNINGS = {"scale-unsuited"}
+_VOIDING_WARNINGS = {"ground-unfamiliar", "scale-unsuited"}
 _SCORES = ("precision", "recall", "f1", "map50", "false_per_100_megapixels")
 _OUTLINE_SCORES = ("jaccard", "accuracy")
 _SAMPLE = ("animals", "frames", "megapixels")

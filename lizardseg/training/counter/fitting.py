@@ -16,6 +16,7 @@ from lizardseg.config import Config, load_config
 from lizardseg.data.generator import Generator
 from lizardseg.models.folder import Look, Model, save_model
 from lizardseg.models.onnx_graph import write_onnx
+from lizardseg.predict.familiarity import describe_images
 from lizardseg.training.corpus import Part
 from lizardseg.training.counter.calibration import PRECISIONS
 from lizardseg.training.counter.diagnosis import cause_of_failure
@@ -59,8 +60,10 @@ def fit(data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback 
     `on_scores` is called part-way through the first fold, and after each fold but the last. A model that learned
     nothing is saved too, with the cause, so that a sweep can rank it; `require_learned` refuses it.
     """
+    pieces, cache = data.corpus.everything.pieces, data.corpus.cache
+    ground = describe_images([piece.pixels for piece in pieces], lambda number: cache.pixels(pieces[number]))
     model, predictions = _Fitter(data, config, run, on_scores).fit()
-    return finish_model(model, predictions, run)
+    return finish_model(replace(model, ground=ground), predictions, run)
 
 
 def finish_model(model: Model, predictions: Predictions | None, run: Run) -> Model:

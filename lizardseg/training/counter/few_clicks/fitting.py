@@ -17,6 +17,7 @@ from lizardseg.labels import LabelledImage
 from lizardseg.models.folder import Model
 from lizardseg.models.probe import build_probe_look
 from lizardseg.models.unet import build_second_look, build_unet
+from lizardseg.predict.familiarity import describe_images
 from lizardseg.training.counter.calibration import LOWEST_GATE, Calibrator
 from lizardseg.training.counter.few_clicks.cutouts import own_compositor
 from lizardseg.training.counter.few_clicks.features import load_extractor
@@ -45,6 +46,7 @@ EXPORT_S, CALIBRATION_PROBINGS = 7, 1  # calibration takes these seconds, and so
 def fit(data: FewClicksData, config: Config, run: Run) -> Model:
     """Within `run.working`, which gives `config`, train and calibrate a model and save it in the run's folder."""
     sample, folder, callbacks = data.sample, run.checkpoints, [run.epoch_logger()]
+    ground = describe_images([t.truth.width * t.truth.height for t in sample.tiles], lambda n: sample.tiles[n].pixels)
     deadline = run.deadline
     if deadline:
         deadline -= EXPORT_S + CALIBRATION_PROBINGS * data.probing_s + SPARE_SHARE * (deadline - time.monotonic())
@@ -93,6 +95,7 @@ def fit(data: FewClicksData, config: Config, run: Run) -> Model:
         as_seen,
         length_px=round(data.clicks.length_px, 1),
         search_scale=data.clicks.search_scale,
+        ground=ground,
         validation={"threshold": as_seen.threshold, "composited": False, "few_clicks": _basis(data, labeller.animals)}
         | checked,
     )
