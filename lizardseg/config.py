@@ -95,7 +95,7 @@ class Data(Section):
 
     crop_px: Side = Field(160, description="Side of a training sample.")
     batch_size: PositiveInt = Field(16, description="Samples in a step.")
-    point_length_px: Positive = Field(32, description="Body length assumed when the labels are only points.")
+    point_length_px: Positive | None = Field(None, description="Body length when the labels are only points.")
     block_px: Side = Field(2048, description="Largest side of the spatial blocks that big images are cut into.")
     cache_dir: str | None = Field(None, description="The disk cache; null is `LIZARDSEG_CACHE` or the user's cache.")
 

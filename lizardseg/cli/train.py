@@ -29,3 +29,8 @@ def command(
         return
     composited = ", with composited animals" if model.validation["composited"] else ""
     typer.echo(f"Saved the model to {out}. On held-out data{composited}:\n{describe_scores(model.validation)}")
+    if expected := model.validation["expected_per_100_megapixels"]:
+        amount, area = (
+            (expected / (model.gsd_m**2 * 1e4), "a hectare") if model.gsd_m else (expected, "in 100 megapixels")
+        )
+        typer.echo(f"The threshold suits about {amount:,.1f} animals {area}; --expected-per-ha changes that.")

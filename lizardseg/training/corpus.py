@@ -190,7 +190,7 @@ def _animal_lengths(
     config: Config,
     init: Model | None,
 ) -> np.ndarray:
-    """In the model's pixels: those of the pasted and the labelled animals or, if these are only points, a guess."""
+    """In the model's pixels: those of the pasted and the labelled animals or, for points, those given or inherited."""
     given = config.compose.length_px
     lengths = [np.linspace(*given, len(cutouts))] if cutouts and given else []
     for image, (width, _) in zip(labelled, sizes, strict=True):
@@ -198,9 +198,14 @@ def _animal_lengths(
         lengths.append(np.array(drawn) * width / image.width)
     if len(known := np.concatenate(lengths)):
         return known
-    assumed_px = init.length_px if init else config.data.point_length_px
-    shortest_px, longest_px = given or (assumed_px, assumed_px)
-    return np.linspace(shortest_px, longest_px)
+    if given:
+        return np.linspace(*given)
+    if typical_px := init.length_px if init else config.data.point_length_px:
+        return np.array([typical_px])
+    raise ConfigError(
+        "the labels are only points, which do not show the animals' length; give --length-px MIN MAX "
+        "or --length-cm MIN MAX, or draw a box or a line from snout to tail on some"
+    )
 
 
 def _split(

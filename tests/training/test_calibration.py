@@ -2,12 +2,19 @@ import numpy as np
 import pytest
 import shapely
 
-from lizardseg.config import Config
+from lizardseg.config import Config, load_config
 from lizardseg.labels import Annotation, LabelledImage
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.evaluation import Case
 from lizardseg.predict.objects import CIRCLE, logit
-from lizardseg.training.counter.calibration import HIGHEST_GATE, LOWEST_GATE, RENDERED_LEAD, Calibrator, usual_gate
+from lizardseg.training.counter.calibration import (
+    HIGHEST_GATE,
+    LOWEST_GATE,
+    RENDERED_LEAD,
+    Calibrator,
+    expected_density,
+    usual_gate,
+)
 from lizardseg.training.counter.validation import Predictions
 
 
@@ -27,6 +34,12 @@ def test_one_kind_of_hard_ground_does_not_raise_the_gate():
 def test_the_gate_stays_within_its_limits():
     assert usual_gate([picture([], 0), picture([0.9], 5)]) == LOWEST_GATE
     assert usual_gate([picture([0.9] * 9, 1)]) == HIGHEST_GATE
+
+
+@pytest.mark.parametrize(("length_m", "gsd_m", "per_ha"), [(0.14, 0.002, 319), (0.14, 0.005, 319), (1, 0.01, 6.25)])
+def test_the_default_density_follows_the_animals_size_and_not_the_cameras(length_m, gsd_m, per_ha):
+    config, megapixels_per_ha = load_config(settings={"compose.length_px": [length_m / gsd_m] * 2}), 0.01 / gsd_m**2
+    assert expected_density(config, gsd_m, sparse=True) * megapixels_per_ha == pytest.approx(per_ha, rel=0.01)
 
 
 def test_the_threshold_leaves_room_for_real_animals_to_score_below_rendered_ones(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 import lizardseg
 from lizardseg.cli._main import main
-from lizardseg.errors import LabelError, ModelError, OutputError
+from lizardseg.errors import ConfigError, LabelError, ModelError, OutputError
 from lizardseg.imagery import write_picture
 from lizardseg.models.folder import save_model
 from lizardseg.training.counter.options import ConfigOptions, LabelOptions, TrainOptions
@@ -140,6 +140,21 @@ def test_fine_tuning_keeps_the_density_that_the_parent_expected(disc_labels, tmp
     data = prepare_data(options)
     data.corpus.cache.close()
     assert data.density == pytest.approx(50 / 2500)  # a hectare is 2,500 megapixels
+
+
+def test_points_need_a_length_and_keep_it(tmp_path):
+    rng, rows = np.random.default_rng(0), ["image,x,y"]
+    for number in range(5):
+        write_picture(tmp_path / "points" / f"{number}.png", disc_scene(rng, 96, 96, 0)[0])
+        rows.append(f"{number}.png,40,50")
+    (tmp_path / "points" / "points.csv").write_text("\n".join(rows))
+    with pytest.raises(ConfigError, match=r"only points.*--length-px"):
+        lizardseg.train(tmp_path / "points", tmp_path / "model", encoder="none")
+    assert not (tmp_path / "model").exists()
+    options = TrainOptions.from_keywords(labels=tmp_path / "points", length_px=(10, 20), encoder="none")
+    corpus = prepare_data(options).corpus
+    corpus.cache.close()
+    assert corpus.length_px == pytest.approx(15)
 
 
 @pytest.mark.parametrize("partial", [False, True])

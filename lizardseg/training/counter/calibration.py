@@ -1,6 +1,7 @@
 """Choosing a trained model's gate, precision and threshold on held-out data, through the search that counts."""
 
 import itertools
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from lizardseg.labels import LabelledImage
 from lizardseg.metrics.scores import Tally, best_threshold, pool
 from lizardseg.models.folder import Look, Model
 from lizardseg.predict.cascade import Searcher
+from lizardseg.predict.evaluation import Case
 from lizardseg.predict.first_look import crop_side_px, shrunk
 from lizardseg.predict.objects import logit, sigmoid
 from lizardseg.predict.quantization import quantize
@@ -40,19 +42,26 @@ TRIAL_ANIMALS, TRIAL_MEGAPIXELS = 1500, 60  # the most on which each arithmetic 
 # Of the time that is left when each search starts. The last leaves some for scoring what it found.
 GATE_SHARE, TRIAL_SHARE, THRESHOLD_SHARE = 0.15, 0.25, 0.85
 QUANTIZATION_SAMPLES, QUANTIZATION_BATCHES = 128, 4
-DEFAULT_PER_100_MEGAPIXELS = 100.0  # generous: a review can reject a false detection, but never sees a miss
+# Unless told, a survey is taken to have one animal in a square of so many body lengths, since larger animals live
+# further apart. That is on the dense side: a review can reject a false detection, but seldom sees a miss.
+DEFAULT_SPACING = 40
 RENDERED_LEAD = 0.6  # logits by which a network that saw only rendered animals scores them above real ones
 
 
 def expected_density(config: Config, gsd_m: float | None, sparse: bool) -> float | None:
-    """Animals a megapixel in the survey to come; None takes the validation set's own density."""
+    """Animals a megapixel in the survey to come; None takes the validation set's own density.
+
+    Pasted animals are `sparse` and have no density of their own, so their length gives the default.
+    """
     validation = config.validation
     if validation.expected_per_ha:
         if not gsd_m:
             raise ConfigError("--expected-per-ha needs a ground resolution: pass --gsd-mm, or use georeferenced images")
         return validation.expected_per_ha * gsd_m**2 * 100
-    per_100 = validation.expected_per_100_megapixels or (DEFAULT_PER_100_MEGAPIXELS if sparse else None)
-    return per_100 and per_100 / 100
+    if validation.expected_per_100_megapixels:
+        return validation.expected_per_100_megapixels / 100
+    lengths_px = config.compose.length_px
+    return 1e6 / (DEFAULT_SPACING * statistics.fmean(lengths_px)) ** 2 if sparse and lengths_px else None
 
 
 def usual_gate(pictures: Sequence[tuple[np.ndarray, float]]) -> float:
@@ -180,6 +189,9 @@ class Calibrator:
 
     def finds_animals(self, model: Model, images: Sequence[ValidationImage]) -> bool:
         """Whether any threshold would let the model pass as having learned, on these images."""
-        cases = predict_validation(model, images, "looking for the cause").cases
+        return self.separates(predict_validation(model, images, "looking for the cause").cases)
+
+    def separates(self, cases: Sequence[Case]) -> bool:
+        """Whether the best threshold for these cases, at their own density, would pass as having learned."""
         threshold, _ = best_threshold(pool([case.tally(self._border_px) for case in cases]))
         return has_learned(cases, threshold, self._border_px)

@@ -10,6 +10,10 @@ from lizardseg.predict import suitability
 from lizardseg.predict.evaluation import Case
 
 FEW_STEPS = 200  # A network from random weights seldom finds anything after fewer.
+SWAMPED = (
+    "at the expected density, false detections outnumber the animals at every threshold; "
+    "train for longer and on more empty ground, or give the true --expected-per-ha"
+)
 
 
 def has_learned(cases: Sequence[Case], threshold: float, border_px: float) -> bool:

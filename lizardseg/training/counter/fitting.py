@@ -19,7 +19,7 @@ from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.predict.familiarity import describe_images
 from lizardseg.training.corpus import Part
 from lizardseg.training.counter.calibration import PRECISIONS
-from lizardseg.training.counter.diagnosis import cause_of_failure
+from lizardseg.training.counter.diagnosis import SWAMPED, cause_of_failure
 from lizardseg.training.counter.hard_negatives import sites_of
 from lizardseg.training.counter.looks import (
     build_networks,
@@ -109,10 +109,12 @@ class _Fitter:
                 self._on_scores(len(folds), _mean_scores(folds))
         model, predictions = (folds[0].model, folds[0].predictions) if count == 1 else self._refit(folds)
         if not model.validation["learned"]:
-            model = replace(model, validation={**model.validation, "failure": self._diagnose(model)})
+            model = replace(model, validation={**model.validation, "failure": self._diagnose(model, predictions)})
         return model, predictions
 
-    def _diagnose(self, model: Model) -> str:
+    def _diagnose(self, model: Model, predictions: Predictions) -> str:
+        if self._data.density and self._calibrator.separates(predictions.cases):
+            return SWAMPED
         corpus = self._data.corpus
         train, _ = corpus.folds[0]
         own = [plain_image(corpus.cache, piece) for piece in train.pieces if len(piece.hulls)]

@@ -38,7 +38,8 @@ def looks_partial(options: TrainOptions, downloading: Callable[[], AbstractConte
     images = [image for image in images if image.searched is None]
     if not (encoder and images):
         return False
-    if not config.compose.length_px and not any(measured_length(n) for image in images for n in image.annotations):
+    is_measured = any(measured_length(note) for image in images for note in image.annotations)
+    if config.data.point_length_px and not (config.compose.length_px or is_measured):
         config = load_config(config, {"compose.length_px": [max(config.data.point_length_px, 8)] * 2})
     with downloading():
         encoder_weights(encoder)
