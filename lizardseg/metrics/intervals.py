@@ -11,14 +11,7 @@ LEVEL = 0.95
 FRAME_SPREAD, ASSUMED_FRAMES = 0.3, 4
 _HALF = 0.5  # added to each count, so that a sample without an error still has a spread
 
-_Transform = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-# Each score on a scale without bounds, from the hits, the false detections and the misses.
-_UNBOUNDED: dict[str, _Transform] = {
-    "precision": lambda hits, false, missed: np.log((hits + _HALF) / (false + _HALF)),
-    "recall": lambda hits, false, missed: np.log((hits + _HALF) / (missed + _HALF)),
-    "f1": lambda hits, false, missed: np.log((2 * hits + _HALF) / (false + missed + _HALF)),
-    "count_error": lambda hits, false, missed: np.log((hits + false + _HALF) / (hits + missed + _HALF)),
-}
+Counts = np.ndarray  # hits, false detections and misses, along the first axis
 
 
 def effective_number(sizes: np.ndarray) -> float:
@@ -29,35 +22,47 @@ def effective_number(sizes: np.ndarray) -> float:
 def score_intervals(counts: np.ndarray, frames: float) -> dict[str, list[float]]:
     """For each score, the interval that holds it on another sample of this size, 19 times in 20.
 
-    `counts` has a row of hits, false detections and misses for each independent part of the sample, and `frames` is
-    the effective number of frames behind them. The spread is the jackknife's, and no less than `_least_variances`.
+    `counts` has a row of hits, false detections and misses for each independent part of the sample, which holds an
+    animal. `frames` is the effective number of frames behind them.
     """
-    from scipy.special import expit, stdtrit  # A count reads this module's constants, and must start quickly.
+    from scipy.special import stdtrit  # A count reads this module's constants, and must start quickly.
 
     counts = counts[counts.any(1)]
-    totals, parts = counts.sum(0), len(counts)
-    observed_freedom = effective_number(counts.sum(1)) - 1
-    reach = stdtrit(ASSUMED_FRAMES + observed_freedom, (1 + LEVEL) / 2)
-    intervals = {}
-    for name, least in _least_variances(*totals, frames).items():
-        unbounded = _UNBOUNDED[name]
-        observed = (parts - 1) * np.var(unbounded(*(totals - counts).T)) if parts > 1 else 0
-        pooled = np.average([least, observed], weights=[ASSUMED_FRAMES, observed_freedom])
-        # The other sample has as much chance in it as this one.
-        ends = unbounded(*totals) + np.array([-1, 1]) * reach * np.sqrt(2 * max(pooled, least))
-        intervals[name] = (np.expm1(ends) if name == "count_error" else expit(ends)).round(4).tolist()
-    return intervals
-
-
-def _least_variances(hits: float, false: float, missed: float, frames: float) -> dict[str, float]:
-    """What counting alone gives on each unbounded scale, plus the assumed spread between frames."""
-    hits, false, missed = hits + _HALF, false + _HALF, missed + _HALF
+    totals, freedom = counts.sum(0), effective_number(counts.sum(1)) - 1
+    hits, false, missed = totals + _HALF
+    # The other sample has as much chance in it as this one.
+    reach = np.sqrt(2) * stdtrit(ASSUMED_FRAMES + freedom, (1 + LEVEL) / 2)
     between = FRAME_SPREAD**2 / frames
+
+    def variance(statistic: Callable[[Counts], np.ndarray], least: float) -> float:
+        """The jackknife's, pooled with the `least` that there can be."""
+        observed = (len(counts) - 1) * np.var(statistic((totals - counts).T))
+        return max(float(np.average([least, observed], weights=[ASSUMED_FRAMES, freedom])), least)
+
+    def share_of_hits(errors: Callable[[Counts], np.ndarray]) -> np.ndarray:
+        chance = 1 / hits + 1 / (errors(totals) + _HALF)
+        spread = variance(lambda own: np.log((own[0] + _HALF) / (errors(own) + _HALF)), chance + between)
+        return _wilson(totals[0], errors(totals), reach**2 * spread / chance)
+
+    def log_count_ratio(own: Counts) -> np.ndarray:
+        return np.log((own[0] + own[1] + _HALF) / (own[0] + own[2] + _HALF))
+
     # Where scores run higher, false detections rise as misses fall, and both raise the count.
     sensitivity = false / (hits + false) + missed / (hits + missed)
-    return {
-        "precision": 1 / hits + 1 / false + between,
-        "recall": 1 / hits + 1 / missed + between,
-        "f1": 1 / hits + 1 / (false + missed) + between,
-        "count_error": (false + missed) / ((hits + false) * (hits + missed)) + between * sensitivity**2,
+    least = (false + missed) / ((hits + false) * (hits + missed)) + between * sensitivity**2
+    count_reach = reach * np.sqrt(variance(log_count_ratio, least))
+    jaccard = share_of_hits(lambda own: own[1] + own[2])
+    intervals = {
+        "precision": share_of_hits(lambda own: own[1]),
+        "recall": share_of_hits(lambda own: own[2]),
+        "f1": 2 * jaccard / (1 + jaccard),
+        "count_error": np.expm1(log_count_ratio(totals) + np.array([-count_reach, count_reach])),
     }
+    return {name: ends.round(4).tolist() for name, ends in intervals.items()}
+
+
+def _wilson(hits: float, errors: float, squared_reach: float) -> np.ndarray:
+    """Wilson's interval for the share of hits. `squared_reach` includes the design effect."""
+    trials = hits + errors
+    half = np.sqrt(squared_reach * (hits * errors / max(trials, 1) + squared_reach / 4))
+    return ((hits + squared_reach / 2 + np.array([-half, half])) / (trials + squared_reach)).clip(0, 1)

@@ -65,13 +65,12 @@ def sampled_scores(cases: Sequence["Case"], threshold: float, border_px: float) 
     by_frame = Counter[str]()
     for part, own in zip(parts, counts, strict=True):
         by_frame[frame_of(part[0])] += int(own.sum())
-    intervals = score_intervals(counts, effective_number(np.array(list(by_frame.values()))))
+    frames = effective_number(np.array(list(by_frame.values())))
+    intervals = score_intervals(counts, frames) if scores["animals"] else {}
     return scores | {
         "frames": len(by_frame),
         "enough_animals": scores["animals"] >= LEAST_ANIMALS,
         "intervals": {
             name: [min(low, scores[name]), max(high, scores[name])] for name, (low, high) in intervals.items()
-        }
-        if scores["animals"]
-        else {},
+        },
     }

@@ -41,5 +41,9 @@ def test_tiles_of_one_frame_give_a_wider_interval_than_as_many_frames():
     assert many < 0.04 < 0.1 < one
 
 
+def test_a_sample_without_an_error_is_not_doubted_beyond_reason():
+    assert 0.75 < score_intervals(np.tile([5, 0, 0], (10, 1)), 10)["recall"][0] < 0.93
+
+
 def test_three_animals_without_an_error_promise_little():
     assert score_intervals(np.array([[3, 0, 0]]), 1)["recall"][0] < 0.52
