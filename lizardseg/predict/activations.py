@@ -14,7 +14,7 @@ import numpy as np
 
 from lizardseg.models.folder import Model
 
-# The `fast` first look begins with three convolutions at stride 2. The first two have a bias and a ReLU.
+# Such a first look begins with three convolutions at stride 2. The first two have a bias and a ReLU.
 _LAYERS = ("conv2d", "conv2d_1", "conv2d_2", "batch_normalization")
 _INPUT_SCALE, _INPUT_OFFSET = 1 / 64, -2
 
@@ -43,9 +43,10 @@ def _windows(maps: np.ndarray) -> np.ndarray:
 
 
 def read_stem(model: Model) -> Stem | None:
-    """None unless the model is a `fast` counter whose folder still has its Keras file."""
-    path = model.folder / "first.keras"
-    return _read(path, path.stat().st_mtime_ns) if model.settings.preset == "fast" and path.is_file() else None
+    """None unless the first look begins as that of format 1's `fast` did, and its Keras file is there."""
+    path, settings = model.folder / "first.keras", model.settings
+    has_stem = settings.preset == "fast" and not settings.model.dilates_finely
+    return _read(path, path.stat().st_mtime_ns) if has_stem and path.is_file() else None
 
 
 @lru_cache(maxsize=2)

@@ -1,17 +1,19 @@
+import io
 import json
 import os
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
+import h5py
 import numpy as np
 import pytest
 
 import lizardseg
 from lizardseg.errors import ModelError
-from lizardseg.imagery import Pixels, write_picture
+from lizardseg.imagery import Pixels, read_picture, write_picture
 from lizardseg.models.folder import save_model
-from lizardseg.predict.activations import read_stem
 from lizardseg.predict.familiarity import describe_images, judge_ground, measure_block
 from lizardseg.predict.patches import patches_of
 from tests.standin import make_model, scene
@@ -85,12 +87,29 @@ def test_a_damaged_description_is_named(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_trained_model_knows_its_ground_even_without_its_description(trained, unseen_discs):
-    own = [lizardseg.imagery.read_picture(path) for path in sorted(unseen_discs.glob("*.png"))]
-    snow = ground(0, (235, 235, 245))
-    assert (verdict(trained, *own), verdict(trained, snow)) == ("familiar", "unfamiliar")
-    bare = replace(trained, ground=None)
-    assert read_stem(bare) and verdict(bare, snow) == "unfamiliar" != verdict(bare, *own)
+def test_a_trained_model_knows_its_ground(trained, unseen_discs):
+    own = [read_picture(path) for path in sorted(unseen_discs.glob("*.png"))]
+    assert (verdict(trained, *own), verdict(trained, ground(0, GRASS))) == ("familiar", "unfamiliar")
+
+
+def test_a_model_without_a_description_is_judged_by_its_batch_normalisation(tmp_path):
+    """Its convolutions pass on each colour as it is, from 0 to 4, and it has learned on sand."""
+    passing = np.pad(np.eye(3)[None, None], ((1, 1), (1, 1), (0, 0), (0, 0)))
+    layers = {
+        "conv2d": (passing, np.full(3, 2.0)),
+        "conv2d_1": (passing, np.zeros(3)),
+        "conv2d_2": (passing,),
+        "batch_normalization": (np.ones(3), np.zeros(3), np.divide(SAND, 64), np.ones(3)),
+    }
+    with h5py.File(weights := io.BytesIO(), "w") as file:
+        for name, arrays in layers.items():
+            file.update({f"layers/{name}/vars/{number}": array for number, array in enumerate(arrays)})
+    with zipfile.ZipFile(tmp_path / "first.keras", "w") as archive:
+        archive.writestr("model.weights.h5", weights.getvalue())
+    stored = json.loads((Path(__file__).parents[1] / "models" / "format-1" / "model.json").read_text())
+    model = replace(make_model(tmp_path), ground=None, config=stored["config"])
+    verdicts = [verdict(model, ground(0, colour)) for colour in (SAND, np.add(SAND, -22), GRASS)]
+    assert verdicts == ["familiar", "unknown", "unfamiliar"]
 
 
 @pytest.mark.skipif("LIZARDSEG_DATA" not in os.environ, reason="needs the shared data")
