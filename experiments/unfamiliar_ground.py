@@ -27,7 +27,7 @@ SETS = {
     "flight": ("flight/DJI_002*.JPG", "flight/DJI_003*.JPG"),
 }
 SAME_PLACE = {"lizard ground", "flight"}  # Some of the lizard ground is cut from that flight, so neither is wrong.
-PARTS, PATCHES_PER_PART = 6, 32
+PARTS, PATCHES_PER_PART, LEAST_STRIP_PX = 6, 32, 128
 
 
 def sizes_of(files: list[Path]) -> dict[Path, tuple[int, int]]:
@@ -57,7 +57,7 @@ def surveys(files: list[Path]) -> list[np.ndarray]:
             with Raster(path) as raster:
                 rgb, valid = raster.read()
             used = np.arange(len(rgb)) if valid is None else np.flatnonzero(valid.any(1))
-            for rows in np.array_split(used, strips):
+            for rows in np.array_split(used, min(strips, len(used) // LEAST_STRIP_PX)):
                 shown = slice(None) if valid is None else valid[rows].any(0)
                 strip = Pixels(rgb[rows][:, shown], None if valid is None else valid[rows][:, shown])
                 parts.append(patches_of(strip, PATCHES_PER_PART))
