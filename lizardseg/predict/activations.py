@@ -45,7 +45,7 @@ def _windows(maps: np.ndarray) -> np.ndarray:
 def read_stem(model: Model) -> Stem | None:
     """None unless the first look begins as that of format 1's `fast` did, and its Keras file is there."""
     path, settings = model.folder / "first.keras", model.settings
-    has_stem = settings.preset == "fast" and not settings.model.dilates_finely
+    has_stem = settings.preset == "fast" and not settings.model.dilates_finely and settings.model.shrink == 1
     return _read(path, path.stat().st_mtime_ns) if has_stem and path.is_file() else None
 
 

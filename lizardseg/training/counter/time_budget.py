@@ -59,7 +59,7 @@ def estimate_calibration(
     pixels, animals = sum(image.pixels for image in images), sum(image.animals for image in images)
     windows = WINDOWS_PER_ANIMAL * animals + config.predict.false_candidates * pixels / 1e6
     view_s = model.window_px**2 * s_per_px[model.deciding_look]
-    first_look_s = pixels * s_per_px["first"]
+    first_look_s = pixels / config.model.shrink**2 * s_per_px["first"]
     pass_s = first_look_s + windows * (MEAN_VIEWS[config.predict.averaging] * view_s + cores() * WINDOW_OVERHEAD_S)
     trial_passes = (2 if quantized else 1) * min(TRIAL_ANIMALS / max(animals, 1), 1)
     return CalibrationCost(fixed_s, (first_look_s + (1 + trial_passes) * pass_s) / cores())
