@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -24,6 +24,7 @@ _LARGEST_MARGIN = 0.4
 # Where neither times nor pixels can tell, visits differ if so many of the shared ground's animals are in only one.
 _FEWEST_UNSHARED, _UNSHARED_SHARE = 3, 2 / 3
 _SHORTEST_LANDING = timedelta(minutes=2)
+_FALSE_ALARMS = 1e-3  # the chance that misses alone make one flight look like two
 # Two mosaics are compared about a few animals, each averaged into a grid of cells.
 _COMPARED_ANIMALS, _PATCH_PX, _CELLS = 9, 64, 8
 _SAME_CELL_LEVELS = 12  # more than compression or resampling changes a cell
@@ -78,26 +79,37 @@ def _shooting_order(item: Input) -> tuple[str, str, int]:
 def _second_flight(frames: list[Input], animals: list[Animal]) -> int:
     """The index from which frames show other animals on the same ground than those before; their number if none does.
 
-    Only what two frames found and two others missed is evidence, which false detections and misses seldom are.
+    Only what two frames found and two others missed is evidence, and only more of it than the model's misses explain.
     """
     if len(frames) < 4:
         return len(frames)
     numbers = {item.image: index for index, item in enumerate(frames)}
-    # For each index, the animals that were found on both sides of it, and those found on one and absent on the other.
-    shared, unshared = np.zeros((2, len(frames)), int)
+    # For each index: the animals found on both sides of it, those found on one only, and the other side's misses.
+    shared, unshared, missed = np.zeros((3, len(frames)), int)
+    finds = chances = 0
     for animal in animals:
         seen = sorted(numbers[view.image] for view in animal.views if view.counted and view.image in numbers)
         if len(seen) < 2:
             continue
-        shown = sorted(numbers[image] for image in animal.shown_in if image in numbers)
+        shown = {numbers[image] for image in animal.shown_in if image in numbers}.union(seen)
+        finds, chances = finds + len(seen), chances + len(shown)
         shared[seen[0] + 1 : seen[-1] + 1] += 1
-        if len(shown) > 1:
-            unshared[shown[1] + 1 : seen[0] + 1] += 1
-            unshared[seen[-1] + 1 : shown[-2] + 1] += 1
-    times = [item.taken and datetime.fromisoformat(item.taken) for item in frames]
-    may_have_landed = [False, *(not (a and b) or b - a > _SHORTEST_LANDING for a, b in pairwise(times))]
-    evidence = (unshared - shared) * _mostly_unshared(unshared, shared + unshared) * may_have_landed
+        # The cuts that part the finds from at least two, three and so on of the other frames.
+        before = [np.s_[frame + 1 : seen[0] + 1] for frame in sorted(shown) if frame < seen[0]][1:]
+        after = [np.s_[seen[-1] + 1 : frame + 1] for frame in sorted(shown, reverse=True) if frame > seen[-1]][1:]
+        for cuts in filter(None, (before, after)):
+            unshared[cuts[0]] += 1
+            for cut in (cuts[0], *cuts):
+                missed[cut] += 1
+    miss_rate = (chances - finds - missed + 1) / (chances - missed + 2)  # if those misses are a second flight's
+    unexplained = len(frames) * miss_rate**missed < _FALSE_ALARMS
+    may_have_landed = [False, *starmap(_may_have_landed, pairwise(item.taken for item in frames))]
+    evidence = missed * unexplained * _mostly_unshared(unshared, shared + unshared) * may_have_landed
     return int(evidence.argmax()) if evidence.any() else len(frames)
+
+
+def _may_have_landed(before: str | None, after: str | None) -> bool:
+    return not (before and after) or datetime.fromisoformat(after) - datetime.fromisoformat(before) > _SHORTEST_LANDING
 
 
 def _mostly_unshared(unshared: np.ndarray | int, of_all: np.ndarray | int) -> np.ndarray | bool:
@@ -176,6 +188,9 @@ def _differ(a: _Visit, b: _Visit, animals: list[Animal], bands: Sequence[int] | 
         return True
     if (a.key.home, a.key.flight) == (b.key.home, b.key.flight):  # Their animals are what parted them.
         return True
+    times = [[item.taken or "" for item in visit.items.values()] for visit in (a, b)]
+    if not _may_have_landed(min(map(max, times)), max(map(min, times))):  # A camera starts new folders as it flies.
+        return False
     counted = [animal for animal in animals if animal.views[0].counted]
     unshared = [animal for animal in counted if a.saw(animal) != b.saw(animal)]
     if "frame" in (a.first.placement, b.first.placement):

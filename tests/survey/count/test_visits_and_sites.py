@@ -67,6 +67,12 @@ def test_undated_flights_are_told_apart_by_their_animals(tmp_path, frame_model):
         lizardseg.count(tmp_path / "in", frame_model, tmp_path / "two")
 
 
+def test_folders_that_a_camera_started_in_mid_flight_are_one_visit(tmp_path, frame_model):
+    flight(tmp_path / "in/100MEDIA", SHOTS[:1], HERE, MAY)
+    flight(tmp_path / "in/101MEDIA", SHOTS[1:], THERE, "2026:05:01 10:00:02")
+    assert lizardseg.count(tmp_path / "in", frame_model, tmp_path / "out").warnings == ()
+
+
 def test_other_ground_on_another_date_is_one_survey(tmp_path, frame_model):
     flight(tmp_path / "in/may", [Shot(0, 0)], HERE, MAY)
     flight(tmp_path / "in/june", [Shot(0, 40)], [(0, 40)], JUNE)

@@ -147,6 +147,13 @@ def test_false_detections_do_not_add_up_with_overlap_and_misses_are_made_good(fl
     assert counted(flight, [one for one in found if rng.random() < 0.8]) > 0.8 * truth
 
 
+def test_a_model_that_misses_half_does_not_make_one_flight_two(flight):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        found, _ = sightings(STRIPS, rng.uniform(-30, 30, (12, 2)))
+        assert reconcile(flight[0], [one for one in found if rng.random() < 0.5], flight[1]).warnings == []
+
+
 def test_an_animal_that_walks_between_photos_is_counted_once(flight):
     steps = [sightings(STRIPS, [(10 + 1.5 * number, 1)])[0] for number in range(4)]
     images = ("5.jpg", "6.jpg", "9.jpg", "10.jpg")
