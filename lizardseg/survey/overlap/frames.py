@@ -154,7 +154,7 @@ def reconcile(
     adrift = _place_by_matching(by_name, evidence)
     sites = _sites([item for item in by_name.values() if item.georef and item.searched.area > 0])
     if not (sites or adrift):
-        return Reconciled(inputs, candidates, [])
+        return Reconciled(list(by_name.values()), candidates, [])
     from lizardseg.survey.overlap.placement import reconcile_site  # SciPy is slow to import.
 
     doubts: list[tuple[str, Code]] = []
@@ -182,7 +182,7 @@ def _place_by_matching(by_name: dict[str, Input], evidence: Evidence) -> "list[B
 
     located = locate(photos, evidence.found, evidence.features)
     evidence.matched, evidence.without_gps = located.pairs, located.unsure
-    by_name.update((frame.image, frame) for frame in located.frames)
+    by_name.update((frame.image, frame) for frame in (*located.frames, *located.apart))
     for frame in [*located.frames, *(frame for block in located.adrift for frame in block.frames)]:
         gsd_m = cast(Georef, frame.georef).pixel_size_m(frame.width_px / 2, frame.height_px / 2)[0]
         found = evidence.found[frame.image]

@@ -37,11 +37,13 @@ class Block(NamedTuple):
 
 @dataclass
 class Located:
-    """`frames`: photos newly placed on Earth. `pairs`: the images that matched. `unsure`: those with no GPS behind
-    their position.
+    """`frames`: photos newly placed on Earth. `apart`: those that overlap no other, with the area of their ground.
+
+    `pairs`: the images that matched. `unsure`: those with no GPS behind their position.
     """
 
     frames: list[Input] = field(default_factory=list)
+    apart: list[Input] = field(default_factory=list)
     adrift: list[Block] = field(default_factory=list)
     pairs: list[tuple[str, str]] = field(default_factory=list)
     unsure: set[str] = field(default_factory=set)
@@ -67,6 +69,11 @@ class _Photo(NamedTuple):
         """A pitch of exactly 0 is more often a gimbal's silence than a view of the horizon."""
         return bool(self.exposure and self.exposure.pitch_deg and is_oblique(self.exposure.pitch_deg))
 
+    @property
+    def is_matchable(self) -> bool:
+        """Whether it would match any photo that shares much of its ground."""
+        return not self.is_oblique and len(self.features.offsets) >= DETAILED
+
 
 def locate(
     inputs: Sequence[Input], found: Mapping[str, list[Candidate]], features: Mapping[str, dict[str, np.ndarray]]
@@ -82,9 +89,13 @@ def locate(
     links = [link for link in matched if not (photos[link.first].is_oblique or photos[link.second].is_oblique)]
     _, blocks = csgraph.connected_components(link_graph(len(photos), links), directed=False)
     sizes = np.bincount(blocks)
-    _require_no_overlap(photos, np.flatnonzero(loose & (sizes[blocks] == 1)).tolist(), matched, found)
+    unplaced = np.flatnonzero(loose & (sizes[blocks] == 1)).tolist()
+    _require_no_overlap(photos, unplaced, matched, found)
 
     located = Located(pairs=[(inputs[link.first].image, inputs[link.second].image) for link in links])
+    for photo in (photos[index] for index in unplaced):
+        if photo.exposure and photo.is_matchable and photo.item.gsd_m:
+            located.apart.append(replace(photo.item, area_ha=_area_ha(photo.item, photo.item.gsd_m)))
     roots, centres, turns = chain(len(photos), links, anchors=np.flatnonzero(~loose))
     for root in np.unique(roots[loose & (sizes[blocks] > 1)]).tolist():
         own = np.flatnonzero(loose & (roots == root))
@@ -158,8 +169,12 @@ def _as_frames(photos: list[_Photo], origin: Lonlat, centres_m: np.ndarray, turn
         georef = first_placement(
             Pose(lon, lat, yaw_deg=-np.angle(turn, deg=True)), item.width_px, item.height_px, gsd_m
         )
-        frames.append(replace(item, placement="frame", georef=georef, area_ha=item.searched.area * gsd_m**2 / 10_000))
+        frames.append(replace(item, placement="frame", georef=georef, area_ha=_area_ha(item, gsd_m)))
     return frames
+
+
+def _area_ha(item: Input, gsd_m: float) -> float:
+    return item.searched.area * gsd_m**2 / 10_000
 
 
 def _require_no_overlap(
@@ -171,9 +186,10 @@ def _require_no_overlap(
     doubtful = []
     for index in sorted(set(unplaced).intersection(with_animals)):
         photo = photos[index]
-        unmatchable = photo.is_oblique or len(photo.features.offsets) < DETAILED
         others = (photos[other].exposure for other in with_animals if other != index)
-        if index in overlapping or (unmatchable and any(_may_overlap(photo.exposure, other) for other in others)):
+        if index in overlapping or (
+            not photo.is_matchable and any(_may_overlap(photo.exposure, other) for other in others)
+        ):
             doubtful.append(photo)
     if not doubtful:
         return

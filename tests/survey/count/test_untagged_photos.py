@@ -50,3 +50,11 @@ def test_two_undated_flights_in_one_folder_are_refused(tmp_path, frame_model):
         photo.rename(card / f"{photo.stem} (2).jpg")
     with pytest.raises(RevisitError, match="a folder of its own"):
         lizardseg.count(card, frame_model, tmp_path / "out")
+
+
+def test_a_photo_with_no_fix_that_matches_nothing_adds_its_own_ground(tmp_path, frame_model):
+    card = flight(tmp_path / "card", SHOTS[:1], ANIMALS[1:])
+    (flight(tmp_path / "far", [Shot(0, 40)], [(0, 40)], gps={2: None}) / "0.jpg").rename(card / "1.jpg")
+    results = lizardseg.count(card, frame_model, tmp_path / "out")
+    assert (results.count, [warning.code for warning in results.warnings]) == (3, ["no-position"])
+    assert results.area_ha == pytest.approx(2 * WIDTH * HEIGHT * (30 / FOCAL_PX) ** 2 / 10_000, rel=0.01)
