@@ -11,11 +11,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 from filelock import FileLock, Timeout
 
 from lizardseg.errors import OutputError, WriteError
 
 PathLike = str | os.PathLike[str]
+
+
+def cache_home() -> Path:
+    """The folder for what can be made again."""
+    return Path(os.environ.get("LIZARDSEG_CACHE") or platformdirs.user_cache_dir("lizardseg"))
 
 
 def require_local(path: Path) -> None:

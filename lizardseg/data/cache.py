@@ -11,7 +11,6 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-import platformdirs
 import rasterio
 import shapely
 from filelock import FileLock
@@ -19,7 +18,7 @@ from tqdm import tqdm
 
 from lizardseg.data.pieces import Piece
 from lizardseg.errors import LabelError
-from lizardseg.files import atomic
+from lizardseg.files import atomic, cache_home
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.imagery.identity import image_files
 from lizardseg.labels import LabelledImage, rasterise
@@ -71,7 +70,7 @@ class Cache:
         if len(classes) > MAX_CLASSES:
             raise LabelError(f"the labels have {len(classes)} classes and the limit is {MAX_CLASSES}; merge some")
         self.key = _key(pieces, (LAYOUT, tuple(classes), point_length_px, bands))
-        home = Path(folder or os.environ.get("LIZARDSEG_CACHE") or platformdirs.user_cache_dir("lizardseg"))
+        home = Path(folder) if folder else cache_home()
         self.path = home / f"{self.key}.h5"
         home.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_suffix(".lock")):

@@ -1,19 +1,29 @@
 """Compiled networks: OpenVINO on the CPU or an Intel GPU, ONNX Runtime on an NVIDIA GPU."""
 
+import hashlib
+import logging
 import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache
-from importlib.util import find_spec
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from lizardseg.errors import ModelError
-from lizardseg.machine import cores
+from lizardseg.machine import cores, cpu_flags
 from lizardseg.models.folder import Look, Model
+from lizardseg.predict import cuda
+from lizardseg.predict.compiled_cache import cached
+
+log = logging.getLogger(__name__)
+DEVICE_VARIABLE = "LIZARDSEG_DEVICE"
+_TRIAL_PX = 192
+# The error that coarser arithmetic may make: these logits, and this share of their spread. Sound int8 makes a quarter.
+_ALLOWED_LOGITS, _ALLOWED_SHARE = 0.25, 0.3
 
 Maps = dict[str, np.ndarray]
 Network = Callable[[np.ndarray], Maps]
@@ -37,7 +47,7 @@ def _core() -> Any:
 
 
 def cpu_precisions() -> list[str]:
-    """The arithmetic that this CPU has, fastest first."""
+    """The arithmetic that OpenVINO offers on this CPU, fastest first."""
     offered = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return [name for name in ("int8", "bf16") if name.upper() in offered] + ["f32"]
 
@@ -53,13 +63,26 @@ def read_graph(path: Path) -> Any:
         raise ModelError(f"{path}: damaged; copy the model folder again") from None
 
 
+def _fingerprint(path: Path) -> tuple[object, ...]:
+    """All that decides what a graph compiles to on this computer."""
+    files = [path, path.with_suffix(".bin")] if path.suffix == ".xml" else [path]
+    digests = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+    processor = _core().get_property("CPU", "FULL_DEVICE_NAME"), cpu_precisions(), sorted(cpu_flags())
+    return digests, processor, os.environ.get("ONEDNN_MAX_CPU_ISA"), import_openvino().__version__
+
+
 def openvino_network(
-    path: Path, precision: str = "f32", only: str | None = None, usual_px: int | None = None, on: str = "CPU"
+    path: Path,
+    precision: str = "f32",
+    only: str | None = None,
+    usual_px: int | None = None,
+    on: str = "CPU",
+    keep: bool = False,
 ) -> Network:
-    """Compile a graph so that each calling thread runs it on one core.
+    """A graph that each calling thread runs on one core. It is compiled at its first use; `keep` stores that on disk.
 
     `only` drops the work of the other outputs. Single pictures of side `usual_px` get a build of their own: with a
-    fixed shape, OpenVINO reads the pixels in place, which saves a quarter of the first look's time.
+    fixed shape, OpenVINO reads the pixels in place, which saves up to a quarter of the first look's time.
     """
     graph = read_graph(path)
     if only:
@@ -68,20 +91,25 @@ def openvino_network(
     options: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
     if on == "CPU":
         options |= {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
-    lock, local = threading.Lock(), threading.local()
+    key = (_fingerprint(path), only, options) if keep and on == "CPU" else None
+    locks, local = {usual: threading.Lock() for usual in (False, True)}, threading.local()
 
     @cache
-    def build(usual: bool) -> Any:
+    def compiled(side_px: int | None) -> Any:
         shaped = graph.clone()
-        if usual:
-            shaped.reshape([1, usual_px, usual_px, 3])
-        return _core().compile_model(shaped, on, options)
+        if side_px:
+            shaped.reshape([1, side_px, side_px, 3])
+        compile_shaped = cache(partial(_core().compile_model, shaped, on, options))
+        if not key:
+            return compile_shaped()
+        stored = cached((key, side_px), lambda: compile_shaped().export_model().getvalue())
+        return compile_shaped() if compile_shaped.cache_info().misses else _core().import_model(stored, on, options)
 
     def run(pictures: np.ndarray) -> Maps:
         usual, requests = pictures.shape == (1, usual_px, usual_px, 3), vars(local).setdefault("requests", {})
         if usual not in requests:
-            with lock:
-                requests[usual] = build(usual).create_infer_request()
+            with locks[usual]:
+                requests[usual] = compiled(usual_px if usual else None).create_infer_request()
         outputs = requests[usual].infer(np.require(pictures, requirements=["C", "W"]), share_inputs=True)
         return dict(zip(names, outputs.to_tuple(), strict=True))
 
@@ -89,10 +117,8 @@ def openvino_network(
 
 
 def onnxruntime_network(path: Path, provider: str, only: str | None = None) -> Network:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(path, providers=[provider])
+    """Raises ModelError if `provider` cannot run."""
+    session = cuda.open_session(path, provider)
     names = [only] if only else [output.name for output in session.get_outputs()]
     return lambda pictures: dict(zip(names, session.run(names, {"picture": pictures}), strict=True))
 
@@ -100,18 +126,15 @@ def onnxruntime_network(path: Path, provider: str, only: str | None = None) -> N
 @cache
 def device() -> str:
     """`cuda`, `GPU` (an Intel card) or `CPU`. The LIZARDSEG_DEVICE environment variable overrides the choice."""
-    if chosen := os.environ.get("LIZARDSEG_DEVICE"):
+    if chosen := os.environ.get(DEVICE_VARIABLE):
         return {"cuda": "cuda", "gpu": "GPU"}.get(chosen.lower(), "CPU")
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if not hidden and Path("/dev/nvidiactl").exists() and find_spec("onnxruntime"):
-        import onnxruntime
-
-        if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-            return "cuda"
-    if Path("/dev/dri").exists():
-        for name in _core().available_devices:
+    if cuda.has_gpu() and cuda.is_installed():
+        return "cuda"
+    # Listing the devices loads every plugin. Linux shows any card as one of these, the second under WSL2.
+    if sys.platform == "win32" or Path("/dev/dri").exists() or Path("/dev/dxg").exists():
+        for name in (name for name in _core().available_devices if name.startswith("GPU")):
             kind, maker = (str(_core().get_property(name, key)) for key in ("DEVICE_TYPE", "FULL_DEVICE_NAME"))
-            if name.startswith("GPU") and "DISCRETE" in kind and "Intel" in maker:
+            if "DISCRETE" in kind and "Intel" in maker:
                 return name
     return "CPU"
 
@@ -119,9 +142,36 @@ def device() -> str:
 def load_network(
     model: Model, look: Look, only: str | None = None, usual_px: int | None = None, on: str | None = None
 ) -> Network:
-    """One of a model's networks on the best device, at the precision that was validated if the CPU has it."""
-    on = on or device()
+    """One of a model's networks on the best device, at the precision that was validated if that is sound here."""
+    on, exact = on or device(), model.graph(look)
     if on == "cuda":
-        return onnxruntime_network(model.graph(look), "CUDAExecutionProvider", only)
-    precision = model.precision[look] if on == "CPU" and model.precision[look] in cpu_precisions() else "f32"
-    return openvino_network(model.graph(look, precision == "int8"), precision, only, usual_px, on)
+        try:
+            return onnxruntime_network(exact, cuda.PROVIDER, only)
+        except ModelError as error:
+            if os.environ.get(DEVICE_VARIABLE):
+                raise
+            log.warning("The %s look runs on the CPU: %s", look, error)
+            on = "CPU"
+    precision = model.precision[look]
+    if on == "CPU" and precision != "f32" and precision in cpu_precisions():
+        path = model.graph(look, precision == "int8")
+        network = openvino_network(path, precision, only, usual_px, keep=True)
+        # Once for each graph on each kind of processor.
+        if cached((_fingerprint(path), precision, only), lambda: b"sound" * _agrees(network, exact, only)):
+            return network
+        log.warning("This processor's %s is not sound, so the %s look runs in float32, and slower", precision, look)
+    return openvino_network(exact, "f32", only, usual_px, on, keep=True)
+
+
+def _agrees(network: Network, exact: Path, only: str | None) -> bool:
+    """Whether a network answers as its float32 graph does. OpenVINO offers int8 even where it gives nonsense."""
+    rng = np.random.default_rng(0)
+    blotches = rng.normal(120, 30, (24, 24, 1)) + rng.normal(0, 8, (24, 24, 3))
+    ground = cv2.resize(blotches, (_TRIAL_PX, _TRIAL_PX)) + rng.normal(0, 6, (_TRIAL_PX, _TRIAL_PX, 1))
+    pictures = ground.clip(0, 255).astype(np.uint8)[None]
+    found = network(pictures)
+    for name, expected in openvino_network(exact, only=only)(pictures).items():
+        error, spread = np.sqrt(np.mean((found[name] - expected) ** 2)), np.sqrt(expected.var((0, 1, 2)).mean())
+        if not error <= _ALLOWED_LOGITS + _ALLOWED_SHARE * spread:
+            return False
+    return True
