@@ -122,6 +122,12 @@ class Dataset:
         gdal.check_fetched(self.path)
         return Patch(colour, None if alpha is None or alpha.min() == 255 else alpha)
 
+    def stored_parts(self) -> np.ndarray | None:
+        """Rows of x0, y0, x1 and y1 outside which a sparse TIFF or a VRT stores nothing; None if that is not known."""
+        if self._vrt and self._vrt.parts and all(part.put for part in self._vrt.parts):
+            return np.array([_rounded(*part.put) for part in self._vrt.parts if part.put])
+        return self._tiff.all_stored() if self._tiff else None
+
     def values(self) -> np.ndarray:
         """(H, W, bands), with no palette applied and nothing scaled."""
         with gdal.session(self.path):
@@ -249,13 +255,16 @@ class Dataset:
 
     def _sample(self, read: Callable[[Window, slice], np.ndarray], tries: int | None = None) -> np.ndarray:
         """Values from the same scattered places whichever window was asked for, so that every reader agrees."""
-        cells = list(Window(0, 0, self.width, self.height).cells(*(self.step or (512, 512))))
+        width, height = self.step or (512, 512)
+        columns = -(-self.width // width)
+        cells = columns * -(-self.height // height)
         samples: list[np.ndarray] = []
-        for index in np.random.RandomState(0).permutation(len(cells))[:tries]:  # its sequence is fixed for all time
-            cell = cells[index].clipped(self.width, self.height)
+        for index in np.random.RandomState(0).permutation(cells)[:tries]:  # its sequence is fixed for all time
+            row, column = divmod(int(index), columns)
+            cell = Window(0, 0, width, height).moved(column * width, row * height).clipped(self.width, self.height)
             if (stored := self._stored(cell)) is not None and not stored.any():
                 continue
-            spacing = math.isqrt(cell.width * cell.height * min(len(cells), _SAMPLE_CELLS) // _SAMPLE_PX)
+            spacing = math.isqrt(cell.width * cell.height * min(cells, _SAMPLE_CELLS) // _SAMPLE_PX)
             with suppress(ImageError), self.reading():  # damage is for whoever asks for that window to hear of
                 if (values := read(cell, slice(None, None, max(1, spacing)))).any():
                     samples.append(values.flatten())

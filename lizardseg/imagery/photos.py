@@ -26,7 +26,7 @@ PLUGINS = {"JPEG": "Jpeg", "PNG": "Png", "BMP": "Bmp", "WEBP": "WebP"}
 HARMLESS_JPEG = re.compile(
     r"Invalid SOS|JFIF revision|subsampling|extraneous bytes before marker 0x(?!d\d)| [12]?\d extraneous .* 0xd9"
 )
-_PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error)
+PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error)
 _ORIENTATION_TAG = 274
 _WARNINGS_LOCK = threading.RLock()
 
@@ -50,7 +50,7 @@ def _orientation(read_exif: Callable[[], Any]) -> int:
     try:
         with no_warnings():
             value = read_exif().get(_ORIENTATION_TAG)
-    except _PILLOW_ERRORS:
+    except PILLOW_ERRORS:
         return 1  # as viewers do when EXIF is broken
     return int(value) if value in range(1, 9) else 1
 
@@ -104,7 +104,7 @@ class Photo:
                 self.is_grey: bool = image.mode in ("1", "L", "LA")
                 self.marks_nodata: bool = image.has_transparency_data
                 self.is_16_bit = driver == "PNG" and any(";16" in tile[3] for tile in image.tile)
-        except _PILLOW_ERRORS as error:
+        except PILLOW_ERRORS as error:
             raise damaged(path, error) from None
         self.lossy = driver == "JPEG"
         self.chunk = self.step = (self.width, self.height)
@@ -142,7 +142,7 @@ class Photo:
             image = _open(io.BytesIO(data), self._driver)
             mode = "RGBA" if image.has_transparency_data else "RGB"
             return np.asarray(image.convert(mode) if as_colour and image.mode != mode else image)
-        except _PILLOW_ERRORS as error:
+        except PILLOW_ERRORS as error:
             raise damaged(self.path, error) from None
 
     def close(self) -> None:

@@ -133,10 +133,14 @@ class Raster:
         gsd_m = None if self.grid else photo_gsd_m(self.path)
         return (gsd_m, gsd_m) if gsd_m else None
 
+    def stored_parts(self) -> np.ndarray | None:
+        """Rows of x0, y0, x1 and y1 outside which all is nodata, by the file's index alone; None if it does not say."""
+        return None if isinstance(self._source, Photo) or self.orientation != 1 else self._source.stored_parts()
+
     def read(self, window: Window | None = None, size: tuple[int, int] | None = None) -> Pixels:
         """A window that lies inside the image (default: all), resampled to `size` (width, height) if that is given.
 
-        Shrinking averages by area, in bounded memory; growing is cubic. The arrays are C-contiguous and must not be
+        Shrinking averages, in bounded memory; growing is cubic. The arrays are C-contiguous and must not be
         written to. Raises ImageError where the file is damaged.
         """
         rgb, alpha = self.read_patch(window, size, hard=True)
@@ -229,11 +233,15 @@ def _joined(window: Window, parts: Iterable[tuple[Window, Patch | None]]) -> Pat
 
 
 def _resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    shrunk = (min(size[0], pixels.shape[1]), min(size[1], pixels.shape[0]))
+    """At `size` (width, height): shrunk by averaging, or grown by cubic interpolation."""
+    shrunk = np.minimum(size, pixels.shape[1::-1])
+    # Interpolation that no more than halves a side uses every pixel, and is seven times as fast as averaging by area.
+    halvings = np.log2(pixels.shape[1::-1] / shrunk).astype(int)
+    steps = [(shrunk << np.minimum(halvings, left), cv2.INTER_LINEAR) for left in range(halvings.max(), -1, -1)]
     # Linear enlargement blurs: at twice the size it costs a model several times as many animals as cubic does.
-    for target, method in ((shrunk, cv2.INTER_AREA), (size, cv2.INTER_CUBIC)):
-        if target != pixels.shape[1::-1]:
-            pixels = cv2.resize(pixels, target, interpolation=method)
+    for (width, height), method in [*steps, (size, cv2.INTER_CUBIC)]:
+        if (height, width) != pixels.shape[:2]:
+            pixels = cv2.resize(pixels, (int(width), int(height)), interpolation=method)
     return pixels
 
 

@@ -4,18 +4,32 @@ GDAL's libjpeg takes three times as long as libjpeg-turbo, and its DEFLATE can s
 """
 
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
 import simplejpeg
+from PIL import TiffImagePlugin
 
 from lizardseg.imagery.formats import damaged
-from lizardseg.imagery.photos import HARMLESS_JPEG
+from lizardseg.imagery.photos import HARMLESS_JPEG, PILLOW_ERRORS, no_warnings
 from lizardseg.imagery.windows import Window
 
 _COG_MARK_BYTES = 4
+_BIGTIFF, _BIGTIFF_HEADER_BYTES = 43, 16
+
+
+def _chunk_offsets(path: Path) -> np.ndarray:
+    """Where each chunk of a TIFF's first image starts: 0 if it is absent. Empty if the index cannot be read."""
+    with path.open("rb") as file, no_warnings(), suppress(*PILLOW_ERRORS):
+        header = file.read(_BIGTIFF_HEADER_BYTES)
+        tags = TiffImagePlugin.ImageFileDirectory_v2(header if header[2] == _BIGTIFF else header[:8])
+        file.seek(tags.next)
+        tags.load(file)
+        return np.atleast_1d(tags.get(TiffImagePlugin.TILEOFFSETS) or tags.get(TiffImagePlugin.STRIPOFFSETS, ()))
+    return np.empty(0)
 
 
 class TiffChunks:
@@ -47,6 +61,16 @@ class TiffChunks:
         cells = list(window.cells(*self._size))
         held = [cell for cell in cells if any(self._look_up("OFFSET", cell, plane) for plane in self._planes)]
         return None if len(held) == len(cells) else held
+
+    def all_stored(self) -> np.ndarray | None:
+        """As `stored` for the whole file, as rows of x0, y0, x1 and y1. To ask GDAL of each would take seconds."""
+        width, height = self._size
+        shape = (len(self._planes), -(-self._source.height // height), -(-self._source.width // width))
+        offsets = _chunk_offsets(self._path)
+        if len(offsets) != math.prod(shape) or offsets.all():
+            return None
+        rows, columns = np.nonzero(offsets.reshape(shape).any(0))
+        return np.column_stack([columns, rows, columns + 1, rows + 1]) * (width, height, width, height)
 
     def spans(self, window: Window) -> list[range]:
         """Where the window's chunks lie in the file, with the marks that a COG has on either side of each."""

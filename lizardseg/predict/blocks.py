@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import shapely
 
 from lizardseg.errors import ConfigError, ModelError
 from lizardseg.imagery import Pixels, Raster, Window
@@ -15,8 +16,10 @@ from lizardseg.models.folder import Detector, Model
 from lizardseg.predict.cascade import Searcher
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.nms import suppress_duplicates
+from lizardseg.predict.regions import OUTWARDS, hull
+from lizardseg.predict.sharing import one_core
 from lizardseg.predict.suitability import can_resample
-from lizardseg.predict.tiles import margin_px
+from lizardseg.predict.tiles import STRIDE_PX, margin_px, tile_step_px
 
 if TYPE_CHECKING:
     from lizardseg.labels import LabelledImage
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 BLOCK_PIXELS = 32 << 20
 BLOCK_WIDTH_PX = 8192
+LEAST_BLOCK_PX = 256
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Block:
     size: tuple[int, int]
 
     def in_source(self, width: int, height: int, window: Window | None = None) -> Window:
-        """The core, or another window, in the pixels of a `width` × `height` input. The cores tile it exactly."""
+        """The core, or another window, in the pixels of a `width` × `height` input. Neighbours fit exactly."""
         scales = (width / self.size[0], height / self.size[1]) * 2
         return Window(*(round(value * scale) for value, scale in zip(window or self.core, scales, strict=True)))
 
@@ -65,26 +69,43 @@ def working_size(
 
 
 def plan_blocks(raster: Raster, model: Model, pixel_size_m: tuple[float, float] | None) -> list[Block]:
-    """Blocks in reading order, shaped to how the file is stored. The plan depends on nothing but its arguments."""
+    """Blocks in reading order, shaped to how the file is stored, and none where it stores nothing.
+
+    The plan depends on nothing but its arguments.
+    """
     width, height = size = working_size(raster, pixel_size_m, model.gsd_m, model.search_scale)
     pixels = BLOCK_PIXELS * min(width * height / (raster.width * raster.height), 1)
     if raster.chunk == (raster.width, raster.height) and width * height <= 4 * BLOCK_PIXELS:
         return [Block(Window(0, 0, width, height), size)]  # a photo is decoded whole in any case
     # A strip is decoded from end to end whatever part is wanted.
     across = width if raster.chunk[0] >= raster.width else min(width, BLOCK_WIDTH_PX)
-    down = max(int(pixels / across) // 64 * 64, 256)
-    xs, ys = _cuts(width, across, model), _cuts(height, down, model)
-    return [Block(Window(x0, y0, x1, y1), size) for y0, y1 in ys for x0, x1 in xs]
+    down = max(int(pixels / across), LEAST_BLOCK_PX)
+    # Blocks of whole tiles give exactly what one large block would, so they may take up to twice the memory for it.
+    step = tile_step_px(model)
+    xs = _cuts(width, across, step if across >= step else STRIDE_PX)
+    ys = _cuts(height, max(down, step), step) if step * across <= 2 * BLOCK_PIXELS else _cuts(height, down, STRIDE_PX)
+    cores = [Window(x0, y0, x1, y1) for y0, y1 in ys for x0, x1 in xs]
+    if (stored := raster.stored_parts()) is not None:
+        scales = np.divide(size * 2, (raster.width, raster.height) * 2)
+        cores = _where_stored(cores, stored * scales, step) or cores[:1]
+    return [Block(core, size) for core in cores]
 
 
-def _cuts(length: int, most: int, model: Model) -> list[tuple[int, int]]:
-    """Spans of about equal length. With its margin, each starts at the start of a file's tile where it can."""
-    parts = math.ceil(length / most)
-    unit = 512 if most >= 2048 else 16
-    lead = margin_px(model)
-    edges = [0, *(round(i * length / parts / unit) * unit + lead for i in range(1, parts)), length]
-    edges = sorted({min(edge, length) for edge in edges})
-    return list(itertools.pairwise(edges))
+def _cuts(length: int, most: int, unit: int) -> list[tuple[int, int]]:
+    """Spans of about equal length, up to `most`, that start on multiples of `unit`."""
+    units = math.ceil(length / unit)
+    parts = 1 if length <= most else math.ceil(units / (most // unit))
+    return list(itertools.pairwise(min(part * units // parts * unit, length) for part in range(parts + 1)))
+
+
+def _where_stored(cores: list[Window], stored: np.ndarray, step: int) -> list[Window]:
+    """The cores that meet any of the `stored` rectangles, each cut down to the tiles that do."""
+    tiles = np.hstack([np.floor(stored[:, :2] / step), np.ceil(stored[:, 2:] / step)]).astype(int) * step
+    inner = shapely.box(*(np.array(cores) - OUTWARDS / 2).T)  # to touch along a side is not to meet
+    which_core, which_tile = shapely.STRtree(shapely.box(*tiles.T)).query(inner)
+    met, firsts = np.unique(which_core, return_index=True)
+    hulls = [Window(*hull(group).tolist()) for group in np.split(tiles[which_tile], firsts)[1:]]
+    return [cores[number].overlap(held) for number, held in zip(met, hulls, strict=True)]
 
 
 def check_search(model: Model, exhaustive: bool, probability: bool = False) -> None:
@@ -119,7 +140,8 @@ def search_block(
     """Read and search one block. Pass all of an image's detections through `join_blocks` to settle the seams."""
     window = block.core.grown(margin_px(searcher.model)).clipped(*block.size)
     source = block.in_source(raster.width, raster.height, window)
-    rgb, valid = pixels = raster.read(source, (window.width, window.height))
+    with one_core():
+        rgb, valid = pixels = raster.read(source, (window.width, window.height))
     core = block.core.moved(-window.x0, -window.y0)
     found = searcher.search(pixels, core, probability)
     placing = (source.x0, source.y0, source.width / window.width, source.height / window.height)
