@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from lizardseg.errors import LizardsegError
 
 if TYPE_CHECKING:
+    from lizardseg.app.server import label as label
+    from lizardseg.app.server import review as review
     from lizardseg.compose.scenes import append as append
     from lizardseg.config import Config as Config
     from lizardseg.demo_survey import demo as demo
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from lizardseg.survey.report.reporting import report as report
     from lizardseg.survey.results import load_results as load_results
     from lizardseg.survey.review.estimation import estimate as estimate
-    from lizardseg.survey.review.server import review as review
     from lizardseg.survey.review.visits import visits as visits
     from lizardseg.training.counter.few_clicks.asking import save_answers as save_answers
     from lizardseg.training.counter.few_clicks.asking import suggest as suggest
@@ -49,11 +50,12 @@ _HOMES = {
     "extract": "extraction",
     "import_darknet": "training.detector.darknet_import",
     "inspect": "inspection",
+    "label": "app.server",
     "load_model": "models.folder",
     "load_results": "survey.results",
     "read_labels": "labels",
     "report": "survey.report.reporting",
-    "review": "survey.review.server",
+    "review": "app.server",
     "save_answers": "training.counter.few_clicks.asking",
     "suggest": "training.counter.few_clicks.asking",
     "sweep": "training.sweeps.sweeping",

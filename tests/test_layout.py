@@ -8,7 +8,7 @@ import lizardseg
 ROWS = [
     {"__main__"},
     {"cli"},
-    {"demo_survey", "inspection", "detection", "extraction"},
+    {"app", "demo_survey", "inspection", "detection", "extraction"},
     {"survey", "training"},
     {"predict", "data"},
     {"models", "compose"},

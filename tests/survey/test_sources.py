@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 import lizardseg
+from lizardseg.app.application import opened_review
 from lizardseg.errors import ImageError
 from lizardseg.imagery import write_picture
 from lizardseg.labels.formats.reviewed import read_reviewed
 from lizardseg.survey.results import load_results
-from lizardseg.survey.review.server import serving
 from tests.standin import make_model, scene
 from tests.survey.count.surveys import mosaic
 from tests.survey.review_surveys import check, count, image
@@ -39,7 +39,7 @@ def test_a_review_stands_when_the_next_flight_takes_its_images_place(tmp_path, r
         forget_sizes(folder)
     (tmp_path / "a.png").write_bytes(b"the next flight")
     assert verdicts(folder) == (2, 1)
-    with pytest.raises(ImageError, match=r"a\.png: has changed"), serving(folder):
+    with pytest.raises(ImageError, match=r"a\.png: has changed"), opened_review(folder):
         pass
 
 
@@ -78,7 +78,7 @@ def test_a_flight_of_the_same_path_and_file_size_takes_no_decisions(tmp_path):
     write_picture(path, scene(300, 200, [(250, 150)]))
     assert path.stat().st_size == size
     assert not read_reviewed(folder).images
-    with pytest.raises(ImageError, match="has changed"), serving(folder):
+    with pytest.raises(ImageError, match="has changed"), opened_review(folder):
         pass
     assert verdicts(lizardseg.count(path, model, folder)) is None
 
@@ -89,9 +89,9 @@ def test_a_moved_project_is_reviewed_and_trained_on_without_another_count(tmp_pa
     paths = [mosaic(old / name / "site.tif", scene(300, 200, [(50, 50)]), crs=None) for name in ("may", "june")]
     check(lizardseg.count(paths, make_model(tmp_path / "model"), old / "results"), [(50, 50)])
     folder = old.rename(new) / "results"
-    with pytest.raises(ImageError, match=r"site\.tif: not found.*--images"), serving(folder):
+    with pytest.raises(ImageError, match=r"site\.tif: not found.*--images"), opened_review(folder):
         pass
-    with serving(folder, images=new):
+    with opened_review(folder, images=new):
         pass
     expected = {new / "may/site.tif", new / "june/site.tif"}
     assert {one.path for one in read_reviewed(folder).images} == expected
@@ -105,10 +105,10 @@ def test_images_counted_on_windows_are_found_but_never_guessed(tmp_path):
     (tmp_path / "other").mkdir()
     other = tmp_path / "other/a.png"
     shutil.copyfile(tmp_path / "a.png", other)
-    with pytest.raises(ImageError, match="could both be"), serving(folder, images=tmp_path):
+    with pytest.raises(ImageError, match="could both be"), opened_review(folder, images=tmp_path):
         pass
     other.write_bytes(b"another flight")
-    with serving(folder, images=tmp_path):
+    with opened_review(folder, images=tmp_path):
         pass
     assert load_results(folder).inputs[0].path == str(tmp_path / "a.png")
     assert verdicts(folder) == (2, 1)

@@ -13,6 +13,7 @@ from pathlib import Path
 from lizardseg.errors import LizardsegError, OutputError, OverlapError, ResultsError, WriteError
 from lizardseg.files import locked, require_closed, require_local
 from lizardseg.labels.decisions import FILE_NAME as DECISIONS
+from lizardseg.labels.decisions import Decisions
 from lizardseg.remote import as_path
 from lizardseg.survey.count.journal import Journal, open_journal
 from lizardseg.survey.results import load_results, require_known_format
@@ -94,8 +95,10 @@ def staged(folder: Path) -> Iterator[Path]:
     shutil.rmtree(stage.parent, ignore_errors=True)
     try:
         (stage / _REPORT_DATA).mkdir(parents=True)
-        for path in (*folder.glob(f"{_REPORT_DATA}/*.json"), *folder.glob(DECISIONS)):
+        for path in folder.glob(f"{_REPORT_DATA}/*.json"):
             shutil.copyfile(path, stage / path.relative_to(folder))
+        if (folder / DECISIONS).is_file():
+            Decisions(folder).copy_to(stage)
         yield stage
         (stage / DECISIONS).unlink(missing_ok=True)
         _publish(stage, folder)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 import shapely
 
-from lizardseg.labels.decisions import Box, Change, Decision, Decisions, Origin, PlotSearch, Spot, Verdict, standing
+from lizardseg.labels.decisions import Box, Decision, Decisions, Origin, PlotSearch, Spot, Verdict, standing
 from lizardseg.survey.grouping import grouped
 from lizardseg.survey.results import Results
 from lizardseg.survey.review.candidate_table import CandidateTable, digest, pair_spots, spot_of
@@ -259,30 +259,3 @@ class Ledger:
         for index, mark in zip(verdicts, stored, strict=False):
             self._set(index, mark)
         return stored
-
-    def latest(self, in_plots: bool) -> Decision | PlotSearch | None:
-        """What an undo would take back: the newest entry of one mode, if it was made on this count."""
-        mine = (
-            e
-            for e in reversed(standing(self.entries))
-            if (isinstance(e, PlotSearch) or e.origin == "click") == in_plots
-        )
-        entry = next(mine, None)
-        return entry if entry and entry.count == self.found.count else None
-
-    def take_back(self, entry: Decision | PlotSearch) -> None:
-        self.store.apply([Change(entry, None)])
-        self.entries = [other for other in self.entries if other is not entry]
-        if isinstance(entry, PlotSearch):
-            self.searches = {plot: search for plot, search in self.searches.items() if search is not entry}
-        elif entry in self.extras:
-            self.extras.remove(entry)
-            self.extras += [e for e in self.entries if isinstance(e, Decision) and e.id == entry.replaces]
-            if entry.origin != "click":
-                place = (self.numbers[entry.source], entry.spot.xy)
-                asked = next((number, spot) for number, spot in self._outside_frame if (number, spot.xy) == place)
-                self._waiting(entry.origin).insert(0, asked)
-        else:
-            index = next(index for index, mark in self.marks.items() if mark is entry)
-            del self.marks[index]
-            self.verdicts[index], self.labels[index] = OPEN, self.found.predicted[index]

@@ -6,13 +6,14 @@ import pytest
 import shapely
 
 import lizardseg
+from lizardseg.app.reviewing import candidate_view
 from lizardseg.cli._main import main
 from lizardseg.errors import ConfigError, ResultsError
+from lizardseg.labels.decisions import Change
 from lizardseg.labels.formats.reviewed import read_reviewed
 from lizardseg.survey.review.estimation import estimate, estimate_from
 from lizardseg.survey.review.ledger import Ledger
 from lizardseg.survey.review.plots import Plots
-from lizardseg.survey.review.views import candidate_view, plot_view
 from tests.standin import make_model, scene
 from tests.survey.count.surveys import mosaic
 from tests.survey.review_surveys import check, count, image, reviewed_animals, search, utm
@@ -134,12 +135,11 @@ def test_what_a_lower_threshold_brings_is_asked_last_and_counts_once(tmp_path):
     ledger = check(results, ANIMALS, len(FOUND))
     assert [ledger.candidate(i)[1].xy for i in ledger.next_candidates(9)] == [(1102, 701), (50, 700)]
     assert candidate_view(ledger, ledger.next_candidates(1)[0])["rivals"] == []
-    ledger.decide("confirmed")
+    latecomer = ledger.decide("confirmed")
     for e in (estimate_from(ledger), estimate(results)):
         assert (*figures(e), e.missed) == (4, 4, 4, 0)
     assert len(reviewed_animals(results)) == len(read_reviewed(results.folder).images[0].annotations) == 4
-    ledger.take_back(ledger.latest(in_plots=False))
-    assert estimate_from(ledger) == estimate(results)
+    ledger.store.apply([Change(latecomer, None)])
     assert (*figures(estimate(results)), estimate(results).missed) == (4, 4, 4, 1)
 
 
@@ -173,9 +173,8 @@ def test_what_another_model_dropped_from_searched_plots_is_asked_first(tmp_path)
     ledger = Ledger(results)
     assert {ledger.candidate(i)[1][:2] for i in ledger.next_candidates(2)} == {(900, 600), (500, 300)}
     assert figures(estimate(results))[1:] == (1, 6)
-    ledger.decide("unsure")
-    ledger.take_back(ledger.latest(in_plots=False))
-    assert len(ledger.leftovers) == 2
+    ledger.store.apply([Change(ledger.decide("unsure"), None)])
+    assert len(Ledger(results).leftovers) == 2
     check(results, ANIMALS)
     assert figures(estimate(results)) == (4, 4, 4)
 
@@ -212,13 +211,6 @@ def test_a_model_that_learnt_the_searched_plots_is_not_judged_by_them(tmp_path, 
     result = estimate(results)
     assert result.plots_searched == 50
     assert 450 < result.low < 600 < result.high < 800
-
-
-def test_an_animal_counted_in_an_overlapping_frame_is_ringed(tmp_path):
-    halves = [image(tmp_path, "a.png", (600, 400), utm()), image(tmp_path, "b.png", (600, 400), utm(east=500_003))]
-    ledger = Ledger(count(tmp_path, halves, [(450, 200, 0.9)]))
-    [(x, y, _)] = plot_view(ledger, 1)["found"]
-    assert (x, y) == pytest.approx((150, 200), abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,0 +1,1 @@
+"""From a person's marks to suggestions, a model and a count."""

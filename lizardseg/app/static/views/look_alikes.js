@@ -1,0 +1,45 @@
+// Suggestions in the viewer's present view, asked for one view at a time.
+import { $, plural } from "../dom.js";
+import { get, status, windowQuery } from "../server.js";
+import { viewer } from "../viewer/viewer.js";
+import { LEAST_ANIMALS, canLearn } from "./tally.js";
+
+const APART_LENGTHS = 0.7;
+
+let found = [];
+let asked; // The view and version that `found` is for.
+let isBusy = false;
+
+// Those in view that no mark has covered since.
+export function lookAlikes(marks) {
+  const [x0, y0, x1, y1] = viewer.corners;
+  const isFree = ({ x, y, span }) => !marks.some((mark) => Math.hypot(mark.x - x, mark.y - y) < span * APART_LENGTHS);
+  return found.filter((one) => one.image.id === viewer.image.id && one.x > x0 && one.x < x1 && one.y > y0 && one.y < y1 && isFree(one));
+}
+
+export function forgetLookAlikes() {
+  [found, asked] = [[], undefined];
+}
+
+function note(text, canCheck = false) {
+  $("in-view").textContent = text;
+  $("check-in-view").hidden = !canCheck;
+}
+
+export async function seekLookAlikes(isCloseEnough) {
+  const path = `suggestions/${viewer.image.id}?${windowQuery(viewer.corners)}`;
+  if (!canLearn()) return note(`They appear once ${LEAST_ANIMALS} animals are marked, and one is measured.`);
+  if (!isCloseEnough) return (asked = undefined), note("Zoom in to get some.");
+  if (isBusy || asked === `${path} ${status.version}`) return;
+  [isBusy, asked] = [true, `${path} ${status.version}`];
+  note("Looking for more like yours…");
+  try {
+    found = (await get(path)).view;
+    note(found.length ? `${plural(found.length, "look-alike")} here.` : "Nothing else here looks like yours.", found.length > 0);
+  } catch (error) {
+    found = [];
+    note(`None: ${error.message}`);
+  }
+  isBusy = false;
+  viewer.redraw();
+}

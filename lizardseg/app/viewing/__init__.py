@@ -1,0 +1,1 @@
+"""A survey's pixels for the page: tiles, overviews and crops."""
