@@ -59,7 +59,8 @@ class Application:
                 raise
             session.show_count(None, str(error))  # The person can still mark, and count again.
 
-    def train_and_count(self, minutes: Annotated[float, Field(gt=0, le=600)]) -> None:
+    def train_and_count(self, minutes: Annotated[float, Field(gt=0, le=600)] | None) -> None:
+        """Without `minutes`, training takes the steps that its settings give."""
         self._idle_jobs()
         train = rounds.prepare_training(self.session, minutes)
         self._start(train, Path(train["out"]))

@@ -53,6 +53,7 @@ def test_the_whole_way_from_an_unlabelled_mosaic_to_a_report_with_an_interval(tm
         answered = len(stored(out))
         assert person.answer_grid() == len(stored(out)) - answered == 12
         screen.go("train")
+        page.fill("#minutes", "")
         screen.press("#train")
         expect(page.locator("#job-title")).to_contain_text("Training")
         page.close()

@@ -42,7 +42,7 @@ class _Progress(logging.Handler):
         while True:
             with self._saving, suppress(OSError):  # On Windows, a file cannot be replaced while it is being read.
                 state = self._state
-                if state.stage == "training" and state.train:
+                if state.stage == "training" and state.train and state.train["minutes"]:
                     budget_s, state.spent_s = 60 * state.train["minutes"], time.monotonic() - self._training_since
                     state.share, state.left_s = (
                         min(state.spent_s / budget_s, _NEARLY_DONE),

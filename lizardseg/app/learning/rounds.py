@@ -35,7 +35,7 @@ def plots_trained_on(model: Path) -> list[int]:
     return json.loads(path.read_bytes()) if path.is_file() else []
 
 
-def prepare_training(session: Session, minutes: float) -> dict[str, Any]:
+def prepare_training(session: Session, minutes: float | None) -> dict[str, Any]:
     """Write the labels as they are now beside a new model's folder, and return the keywords for `train`."""
     project, searches = session.require_project(), session.records(PlotSearch)
     labels = label_set(session, held_out={search.id for _, search in searches[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY]})

@@ -46,7 +46,7 @@ function drawStart(models, count) {
   const afterwards = count ? " Your answers are kept, but the interval then needs new ones, so do this early in the review." : "";
   $("start-basis").textContent = canLearn() ? learning + afterwards : whatIsMissing()[0];
   Object.assign($("train"), { textContent: count ? "Train again with my answers" : "Train and count", className: count ? "" : "primary", disabled: !canLearn() });
-  $("minutes").value ||= status.project.minutes;
+  $("minutes").defaultValue = status.project.minutes;
   const others = models.filter((model) => model.name !== count?.model);
   $("other-models").replaceChildren(
     ...others.map(({ id, name }) => element("button", { onclick: () => change("count_with", { model: id }) }, `Count with “${name}”, without training`)),
@@ -54,7 +54,7 @@ function drawStart(models, count) {
 }
 
 function timeLeft(seconds) {
-  if (seconds === null) return "Starting…";
+  if (seconds === null) return "The time left is not known yet.";
   if (seconds < 5) return "Nearly done.";
   return `About ${seconds < 55 ? `${Math.ceil(seconds / 5) * 5} seconds` : plural(Math.round(seconds / 60), "minute")} left.`;
 }
@@ -62,12 +62,13 @@ function timeLeft(seconds) {
 events.addEventListener("status", () => {
   const { stage, share, left_s: left } = status.project?.job ?? {};
   $("job").hidden = !isWorking();
-  $("job-badge").textContent = isWorking() ? `${stage} ${Math.round(100 * share)}%` : stage === "failed" ? "failed" : "";
+  $("job-badge").textContent = isWorking() ? `${stage}${left === null ? "…" : ` ${Math.round(100 * share)}%`}` : stage === "failed" ? "failed" : "";
   if (!isWorking()) return;
   $("job-title").textContent = stage === "training" ? "Training a model, before the count" : "Counting the whole survey";
-  $("job-progress").value = share;
+  if (left === null) $("job-progress").removeAttribute("value");
+  else $("job-progress").value = share;
   $("job-time").textContent = timeLeft(left);
 });
 
-$("train").onclick = () => $("minutes").reportValidity() && change("train_and_count", { minutes: $("minutes").valueAsNumber || status.project.minutes });
+$("train").onclick = () => $("minutes").reportValidity() && change("train_and_count", { minutes: $("minutes").valueAsNumber || null });
 $("stop-job").onclick = async () => (await ask("Stop? Your marks are kept, but an unfinished training is lost.", "Stop")) && change("stop_job");
