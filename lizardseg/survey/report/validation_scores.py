@@ -1,6 +1,8 @@
 """Which of a model's validation scores a report may quote."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from lizardseg.metrics.intervals import LEAST_ANIMALS
 from lizardseg.survey.results import Results
@@ -9,6 +11,7 @@ _VOIDING_WARNINGS = {"ground-unfamiliar", "scale-unsuited"}
 _SCORES = ("precision", "recall", "f1", "map50", "false_per_100_megapixels")
 _OUTLINE_SCORES = ("jaccard", "accuracy")
 _SAMPLE = ("animals", "frames", "megapixels")
+_MUCH_SPARSER = 5  # times fewer detections by area than in validation
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class QuotedScores:
     """The `scores` with the size of their sample, or else the sentence that says why they are `withheld`.
 
     `intervals`: for some of the scores, the 95% interval. `cross_fitted`: no animal chose the threshold that judged it.
+    `sparser`: how many times fewer detections by area the survey has than validation had, if that is many.
     """
 
     scores: dict[str, float] = field(default_factory=dict)
@@ -23,6 +27,7 @@ class QuotedScores:
     withheld: str = ""
     intervals: dict[str, list[float]] = field(default_factory=dict)
     cross_fitted: bool = False
+    sparser: int | None = None
 
 
 def quoted_scores(results: Results) -> QuotedScores:
@@ -44,4 +49,17 @@ def quoted_scores(results: Results) -> QuotedScores:
         composited=bool(stored.get("composited")),
         intervals=stored.get("intervals") or {},
         cross_fitted=bool(stored.get("cross_fitted")),
+        sparser=_times_sparser(results, stored),
     )
+
+
+def _times_sparser(results: Results, stored: Mapping[str, Any]) -> int | None:
+    """False detections come with the area searched, so precision falls where animals are further apart."""
+    if not (results.count and stored.get("detections") and stored.get("megapixels")):
+        return None
+    gsd_m = results.model.get("gsd_m")
+    pixels = sum(
+        item.searched.area * (item.gsd_m / gsd_m if item.gsd_m and gsd_m else 1) ** 2 for item in results.inputs
+    )
+    times = stored["detections"] / stored["megapixels"] * pixels / 1e6 / results.count
+    return round(times) if times >= _MUCH_SPARSER else None

@@ -171,6 +171,15 @@ def test_scores_that_say_nothing_of_this_survey_are_not_quoted(tmp_path, validat
     assert "90.0%" not in page and "0.847" not in page
 
 
+@pytest.mark.parametrize("times", [1, 40])
+def test_precision_from_crowded_tiles_is_not_claimed_for_open_ground(tmp_path, times):
+    item = mosaic()
+    megapixels = item.searched.area * (item.gsd_m / MODEL["gsd_m"]) ** 2 / 1e6
+    validation = {**MODEL["validation"], "detections": len(HERD) * times, "megapixels": megapixels}
+    page = report(survey(tmp_path, [item], HERD, model={**MODEL, "validation": validation})).read_text()
+    assert ("40 times as sparse here" in page, "as sparse here" in page) == (times == 40, times == 40)
+
+
 def test_scores_are_quoted_with_their_intervals_or_else_called_hopeful(tmp_path):
     cross_fitted = {**MODEL["validation"], "cross_fitted": True, "intervals": {"precision": [0.712, 0.968]}}
     for name, validation in (("new", cross_fitted), ("old", MODEL["validation"])):
