@@ -115,7 +115,7 @@ def inspect(
         pictures=[] if out is None else [str(sample) for sample in write_samples(usable, Path(out), bands)],
         model_suits=suits,
         model_reason=reason,
-        model_ground=ground and ground.verdict,
+        model_ground=ground.verdict if ground else None,
         **counts,
     )
 

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
 from scipy import sparse
 
-from lizardseg.data.likeness import carried
-from lizardseg.data.overlaps import Overlap
+from lizardseg.compose.cutouts import Cutout
+from lizardseg.data.likeness import carried, copies, thumbnail_of
+from lizardseg.data.overlaps import Overlap, find_overlaps
 from lizardseg.data.pieces import MIN_BLOCK_PX, Piece, cut_pieces, frames_of
 from lizardseg.labels import LabelledImage
 
@@ -31,8 +33,7 @@ def grouped_pieces(
 
     A whole flight can be joined up like that. Its ground is then grouped in bands, which meet: see `without_shared`.
     """
-    frames = dict(zip((image.path for image in images), frames_of(images), strict=True))
-    links = [(frames[o.first], frames[o.second]) for o in overlaps if o.first in frames and o.second in frames]
+    frames, links = _linked_frames(images, overlaps)
     joined = _components(list(frames.values()), links)
     if len(set(joined.values())) == len(joined):
         return cut_pieces(images, sizes, point_length_px, block_px, groups_needed)
@@ -56,6 +57,29 @@ def grouped_pieces(
         else:
             pieces += cut_pieces([image], [size], point_length_px, side_px, groups_needed=2)
     return _regrouped(pieces, overlaps, groups_needed)
+
+
+def _linked_frames(
+    images: Sequence[LabelledImage], overlaps: Sequence[Overlap]
+) -> tuple[dict[Path, str], list[tuple[str, str]]]:
+    """Each file's frame, and the pairs of frames that overlap."""
+    frames = dict(zip((image.path for image in images), frames_of(images), strict=True))
+    return frames, [(frames[o.first], frames[o.second]) for o in overlaps if o.first in frames and o.second in frames]
+
+
+def photo_groups(photos: Sequence[LabelledImage]) -> list[str]:
+    """Each photo's group, which its copies and other views of its scene share."""
+    frames, links = _linked_frames(photos, find_overlaps(photos, None))
+    joined = _components(list(frames.values()), links)
+    return [joined[frames[photo.path]] for photo in photos]
+
+
+def cutout_groups(cutouts: Sequence[Cutout]) -> list[str]:
+    """Each cut-out's group: its photo, together with any other that gave a copy of one of its cut-outs."""
+    sources = [cutout.source for cutout in cutouts]
+    bodies = (cv2.cvtColor(cutout.rgba, cv2.COLOR_RGBA2GRAY) * (cutout.rgba[..., 3] / 255) for cutout in cutouts)
+    joined = _components(sources, [(sources[a], sources[b]) for a, b, _ in copies([*map(thumbnail_of, bodies)])])
+    return [joined[source] for source in sources]
 
 
 def _weights(animals: Sequence[int], pixels: Sequence[int]) -> np.ndarray:

@@ -15,7 +15,7 @@ SIDE_PX = 800  # pictures are compared at no more than this size
 THUMBNAIL_PX, COPY_CORRELATION = 16, 0.9
 LEAST_CONTRAST, MOST_CONTRAST = 0.3, 2  # of a thumbnail's detail, in grey levels
 ALL_FEATURES, FEWEST_FEATURES, MOST_FEATURES = 100_000, 40, 800  # over a whole set, and of one picture
-NEIGHBOURS, NEAR_BITS = 8, 40  # a feature votes for the pictures of its nearest few, if they differ in few bits
+NEIGHBOURS, NEAR_BITS = 8, 28  # a feature votes for the pictures of its nearest few, if they differ in few bits
 LEAST_VOTES, MOST_CANDIDATES = 4, 24
 LEAST_MATCHES, CLEAR_RATIO = 10, 0.8
 TOLERANCE = 0.015  # of a picture's longer side: how far relief and the lens move a point from a flat fit
@@ -28,7 +28,7 @@ Match = tuple[int, int, np.ndarray]
 
 @dataclass(frozen=True)
 class Appearance:
-    """`thumbnail` holds a picture's coarse detail, at unit length or else zero. `points` are in its own pixels."""
+    """A picture's `thumbnail_of`, and its features. `points` are in its own pixels."""
 
     size: tuple[int, int]
     thumbnail: np.ndarray
@@ -40,27 +40,36 @@ def features_each(pictures: int) -> int:
     return int(np.clip(ALL_FEATURES / max(pictures, 1), FEWEST_FEATURES, MOST_FEATURES))
 
 
+def thumbnail_of(grey: np.ndarray) -> np.ndarray:
+    """A picture's coarse detail, at unit length or, if it has none, zero."""
+    thumbnail = cv2.resize(grey.astype(np.float32), (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA)
+    # Clipped, or one hard edge, such as that of a tile's padding, would make strangers alike.
+    detail = (thumbnail - cv2.GaussianBlur(thumbnail, (0, 0), 1)).clip(-MOST_CONTRAST, MOST_CONTRAST)
+    return detail / np.linalg.norm(detail) if detail.std() > LEAST_CONTRAST else np.zeros_like(detail)
+
+
 def appearance(raster: Raster, features: int) -> Appearance:
     size = np.array([raster.width, raster.height])
     small = np.rint(size * min(SIDE_PX / size.max(), 1)).clip(1).astype(int)
     rgb, valid = raster.read(None, tuple(small.tolist()))
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     mask = None if valid is None else valid.astype(np.uint8)
-    thumbnail = cv2.resize(grey.astype(np.float32), (THUMBNAIL_PX,) * 2, interpolation=cv2.INTER_AREA)
-    # Clipped, or one hard edge, such as that of a tile's padding, would make strangers alike.
-    detail = (thumbnail - cv2.GaussianBlur(thumbnail, (0, 0), 1)).clip(-MOST_CONTRAST, MOST_CONTRAST)
-    detail = detail / np.linalg.norm(detail) if detail.std() > LEAST_CONTRAST else np.zeros_like(detail)
     points, descriptors = cv2.ORB.create(features, nlevels=4, edgeThreshold=19).detectAndCompute(grey, mask)
     xy = np.reshape([point.pt for point in points], (-1, 2)) * size / small
-    return Appearance((raster.width, raster.height), detail, xy, descriptors if points else np.empty((0, 32), np.uint8))
+    return Appearance(
+        (raster.width, raster.height), thumbnail_of(grey), xy, descriptors if points else np.empty((0, 32), np.uint8)
+    )
 
 
-def copies(pictures: Sequence[Appearance]) -> Iterator[Match]:
-    """Pictures that are one, though resized, recompressed, brightened, mirrored or turned by right angles."""
-    thumbnails = np.reshape([picture.thumbnail for picture in pictures], (-1, THUMBNAIL_PX, THUMBNAIL_PX))
+def copies(pictures: Sequence[np.ndarray]) -> Iterator[Match]:
+    """By their `thumbnail_of`, pictures that are one, though resized, recompressed, brightened, mirrored or turned.
+
+    The matrices take each picture to be one unit wide and high.
+    """
+    thumbnails = np.reshape(pictures, (-1, THUMBNAIL_PX, THUMBNAIL_PX))
     rows = thumbnails.reshape(-1, THUMBNAIL_PX**2)
     for transposed, mirrored, upended in np.ndindex(2, 2, 2):
-        turned, matrix = thumbnails, np.eye(3)  # on pictures one unit wide and high
+        turned, matrix = thumbnails, np.eye(3)
         if transposed:
             turned, matrix = turned.transpose(0, 2, 1), matrix[[1, 0, 2]]
         if mirrored:
@@ -71,11 +80,7 @@ def copies(pictures: Sequence[Appearance]) -> Iterator[Match]:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             alike = turned[start : start + _ROWS_AT_ONCE] @ rows[start:].T > COPY_CORRELATION
             for first, second in (np.argwhere(np.triu(alike, 1)) + start).tolist():
-                to_unit, from_unit = (
-                    np.diag(1 / np.append(pictures[first].size, 1)),
-                    np.diag([*pictures[second].size, 1]),
-                )
-                yield first, second, from_unit @ matrix @ to_unit
+                yield first, second, matrix
 
 
 def likely_pairs(pictures: Sequence[Appearance]) -> set[tuple[int, int]]:

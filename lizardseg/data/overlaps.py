@@ -23,6 +23,7 @@ TAGGED_ERROR_M, TAGGED_ERROR = 5.0, 0.15  # of a frame placed by its tags: in me
 FIT_ERROR = 2 * likeness.TOLERANCE
 LEAST_SHARED = 0.005  # of the smaller footprint; less is where tiles abut
 _CORNERS = np.array([(0, 0), (1, 0), (0, 1)])
+_Fit = tuple[tuple[int, int], tuple[np.ndarray, float]]  # two images' numbers, and their matrix with its error
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ def find_overlaps(images: Sequence[LabelledImage], bands: Sequence[int] | None) 
     with ThreadPoolExecutor(cores()) as threads:
         examined = tqdm(threads.map(examine, images), "comparing", len(images), leave=False, disable=None)
         footprints, appearances = zip(*examined, strict=True)
-    placed = {(first, second): fit for first, second, *fit in _by_footprint(images, footprints)}
+    placed = dict(_by_footprint(images, footprints))
     rough = {pair for pair, (_, error_px) in placed.items() if error_px}
-    matched = {(first, second): fit for first, second, *fit in _by_content(appearances, rough)}
+    matched = dict(_by_content(appearances, rough))
     fits = placed | matched | {pair: placed[pair] for pair in placed.keys() - rough}
     return [Overlap(images[first].path, images[second].path, *fits[first, second]) for first, second in sorted(fits)]
 
@@ -78,9 +79,7 @@ def _footprint(raster: Raster) -> _Footprint | None:
     return _Footprint(east_north / degree_m + (pose.lon, pose.lat), tagged=True)
 
 
-def _by_footprint(
-    images: Sequence[LabelledImage], footprints: Sequence[_Footprint | None]
-) -> Iterator[tuple[int, int, np.ndarray, float]]:
+def _by_footprint(images: Sequence[LabelledImage], footprints: Sequence[_Footprint | None]) -> Iterator[_Fit]:
     placed = {number: footprint for number, footprint in enumerate(footprints) if footprint}
     if len(placed) < 2:
         return
@@ -101,21 +100,20 @@ def _by_footprint(
             if placed[first].tagged or placed[second].tagged:
                 side_px = max(images[second].width, images[second].height)
                 error_px = min(TAGGED_ERROR_M / np.linalg.norm(to_map[j][:2, 0]), TAGGED_ERROR * side_px)
-            yield first, second, np.linalg.inv(to_map[j]) @ to_map[i], float(error_px)
+            yield (first, second), (np.linalg.inv(to_map[j]) @ to_map[i], float(error_px))
 
 
-def _by_content(
-    appearances: Sequence[Appearance | None], suspected: set[tuple[int, int]]
-) -> Iterator[tuple[int, int, np.ndarray, float]]:
+def _by_content(appearances: Sequence[Appearance | None], suspected: set[tuple[int, int]]) -> Iterator[_Fit]:
     """The `suspected` pairs are matched whether or not their features suggest it. Copies come last."""
     pictures = {number: own for number, own in enumerate(appearances) if own}
     numbers, listed = list(pictures), list(pictures.values())
     likely = {(numbers[i], numbers[j]) for i, j in likeness.likely_pairs(listed)}
     for first, second in likely | {pair for pair in suspected if pictures.keys() >= set(pair)}:
         if (matrix := likeness.fit_overlap(pictures[first], pictures[second])) is not None:
-            yield first, second, matrix, FIT_ERROR * max(pictures[second].size)
-    for i, j, matrix in likeness.copies(listed):
-        yield numbers[i], numbers[j], matrix, 0.0
+            yield (first, second), (matrix, FIT_ERROR * max(pictures[second].size))
+    for i, j, matrix in likeness.copies([picture.thumbnail for picture in listed]):
+        to_unit, from_unit = np.diag(1 / np.append(listed[i].size, 1)), np.diag([*listed[j].size, 1])
+        yield (numbers[i], numbers[j]), (from_unit @ matrix @ to_unit, 0.0)
 
 
 def shows_same_animals(overlap: Overlap, first: LabelledImage, second: LabelledImage, length_px: float) -> bool:

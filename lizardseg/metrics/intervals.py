@@ -42,7 +42,7 @@ def score_intervals(counts: np.ndarray, frames: float) -> dict[str, list[float]]
     def share_of_hits(errors: Callable[[Counts], np.ndarray]) -> np.ndarray:
         chance = 1 / hits + 1 / (errors(totals) + _HALF)
         spread = variance(lambda own: np.log((own[0] + _HALF) / (errors(own) + _HALF)), chance + between)
-        return _wilson(totals[0], errors(totals), reach**2 * spread / chance)
+        return _wilson(totals[0], float(errors(totals)), reach**2 * spread / chance)
 
     def log_count_ratio(own: Counts) -> np.ndarray:
         return np.log((own[0] + own[1] + _HALF) / (own[0] + own[2] + _HALF))

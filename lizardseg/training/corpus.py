@@ -11,7 +11,7 @@ import numpy as np
 from lizardseg.compose.cutouts import Cutout
 from lizardseg.config import Config
 from lizardseg.data.cache import Cache
-from lizardseg.data.grouping import grouped_pieces, sharing_ground, without_shared
+from lizardseg.data.grouping import cutout_groups, grouped_pieces, sharing_ground, without_shared
 from lizardseg.data.overlaps import Overlap, find_overlaps, shows_same_animals
 from lizardseg.data.pieces import MIN_GROUPS, Piece
 from lizardseg.data.splits import assign_folds
@@ -226,7 +226,7 @@ def _split(
     animals = [len(piece.hulls) for piece in labelled]
     labelled_folds = assign([piece.group for piece in labelled], animals, "labelled frame or block", not pasting)
     ground_folds = assign([piece.group for piece in ground], [0] * len(ground), "piece of ground", pasting)
-    cutout_folds = assign([cutout.source for cutout in cutouts], [1] * len(cutouts), "photo", pasting)
+    cutout_folds = assign(cutout_groups(cutouts) if cutouts else [], [1] * len(cutouts), "photo", pasting)
 
     def part(fold: int, held_out: bool) -> Part:
         def pick(items: Sequence[T], folds: Sequence[int]) -> tuple[T, ...]:

@@ -13,6 +13,7 @@ from lizardseg.compose.extract import Segment, box_of, cuttable, grabcut, read_p
 from lizardseg.config import Config, Settings, Stage, load_config
 from lizardseg.data import augment as aug
 from lizardseg.data.cache import Cache
+from lizardseg.data.grouping import photo_groups
 from lizardseg.data.pieces import Piece, cut_pieces
 from lizardseg.data.splits import assign_folds
 from lizardseg.data.targets import mask_table
@@ -49,7 +50,7 @@ def train_segmenter(
     run = Run(out, minutes, comet)
     chosen = segmenter_config(config, settings, **{"second_look.encoder": encoder and str(encoder)})
     images = outlined_photos(photos)
-    folds = assign_folds([i.group or str(i.path) for i in images], [1] * len(images), 5, chosen.seed, "photo")
+    folds = assign_folds(photo_groups(images), [1] * len(images), 5, chosen.seed, "photo")
     train, held = ([i for i, fold in zip(images, folds, strict=True) if (fold == 0) == side] for side in (False, True))
     with run.unclocked():
         weights = encoder_weights(chosen.second_look.encoder)

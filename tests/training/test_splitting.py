@@ -9,7 +9,9 @@ import rasterio
 import shapely
 from affine import Affine
 
+from lizardseg.compose.cutouts import Cutout
 from lizardseg.config import load_config
+from lizardseg.data.grouping import cutout_groups, photo_groups
 from lizardseg.errors import LabelError
 from lizardseg.imagery import write_picture
 from lizardseg.labels import Annotation, LabelledImage
@@ -99,6 +101,15 @@ def test_copies_stay_with_their_originals_and_nothing_is_lost(strangers):
     copies = [copy_of(image, rgb, mirrored=n % 2) for n, (image, rgb) in enumerate(zip(images, pictures, strict=True))]
     for trained, held_out in split([*images, *copies], folds=4):
         assert (len(trained), len(held_out), len(trained | held_out)) == (18, 6, 24)
+
+
+def test_copies_of_a_photo_are_one_source_of_cutouts_and_of_outlines(strangers):
+    (first, second, *_), (rgb, other, *_) = strangers
+    photos = {"a": rgb, "b": other, "a again": np.ascontiguousarray(rgb[::-1])}
+    cutouts = [Cutout(cv2.cvtColor(own, cv2.COLOR_RGB2RGBA), "lizard", name) for name, own in photos.items()]
+    assert cutout_groups(cutouts) == ["a", "b", "a"]
+    groups = photo_groups([first, second, copy_of(first, rgb, mirrored=False)])
+    assert groups[0] == groups[2] != groups[1]
 
 
 def one_class(image):
