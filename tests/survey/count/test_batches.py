@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from lizardseg.cli._main import main
 from lizardseg.errors import WriteError
 from lizardseg.survey.count import cluster, counting
 from tests.survey.count.surveys import contents
+from tests.survey.count.test_jobs import run_apart
 from tests.survey.count.test_visits_and_sites import site
 from tests.survey.review_surveys import check
 
@@ -168,3 +170,12 @@ def test_a_table_that_excel_holds_leaves_the_result_whole(tmp_path, model, monke
     assert contents(out) == before
     assert lizardseg.count(path, model, out, threshold=0.999).count == 0
     assert len(searched) == 2
+
+
+def test_counting_needs_nothing_that_the_dockerfile_leaves_out(tmp_path, model):
+    dockerfile = Path(lizardseg.__file__).parents[1] / "Dockerfile"
+    left_out = re.search(r"grep -vE '\^\((.*?)\)", dockerfile.read_text())[1].split("|")
+    assert "tensorflow" in left_out
+    prelude = f"sys.modules.update(dict.fromkeys({left_out}))\nimport lizardseg.survey.review.server"
+    done = run_apart(prelude, site(tmp_path / "a.tif", [(50, 50)]), "--each", "--model", model, "--out", tmp_path / "o")
+    assert done.returncode == 0, done.stderr
