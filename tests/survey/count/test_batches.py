@@ -176,6 +176,6 @@ def test_counting_needs_nothing_that_the_dockerfile_leaves_out(tmp_path, model):
     dockerfile = Path(lizardseg.__file__).parents[1] / "Dockerfile"
     left_out = re.search(r"grep -vE '\^\((.*?)\)", dockerfile.read_text())[1].split("|")
     assert "tensorflow" in left_out
-    prelude = f"sys.modules.update(dict.fromkeys({left_out}))\nimport lizardseg.survey.review.server"
+    prelude = f"sys.modules.update(dict.fromkeys({left_out}))\nimport lizardseg.app.server"
     done = run_apart(prelude, site(tmp_path / "a.tif", [(50, 50)]), "--each", "--model", model, "--out", tmp_path / "o")
     assert done.returncode == 0, done.stderr
