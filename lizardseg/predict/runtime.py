@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from lizardseg.errors import ModelError
-from lizardseg.machine import cores, cpu_flags
+from lizardseg.machine import cpu_flags
 from lizardseg.models.folder import Look, Model
 from lizardseg.predict import cuda
 from lizardseg.predict.compiled_cache import cached
@@ -90,30 +90,43 @@ def openvino_network(
     names = [output.get_node().get_friendly_name().partition("/")[0] for output in graph.outputs]
     options: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
     if on == "CPU":
-        options |= {"NUM_STREAMS": cores(), "INFERENCE_NUM_THREADS": cores(), "ENABLE_CPU_PINNING": False}
+        # Only with one stream does OpenVINO work on the calling thread, so each busy thread gets a copy of the build.
+        options |= {"NUM_STREAMS": 1, "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
     key = (_fingerprint(path), only, options) if keep and on == "CPU" else None
-    locks, local = {usual: threading.Lock() for usual in (False, True)}, threading.local()
-
-    @cache
-    def compiled(side_px: int | None) -> Any:
-        shaped = graph.clone()
-        if side_px:
-            shaped.reshape([1, side_px, side_px, 3])
-        compile_shaped = cache(partial(_core().compile_model, shaped, on, options))
-        if not key:
-            return compile_shaped()
-        stored = cached((key, side_px), lambda: compile_shaped().export_model().getvalue())
-        return compile_shaped() if compile_shaped.cache_info().misses else _core().import_model(stored, on, options)
+    builds = {side_px: _Build(graph, side_px, on, options, key) for side_px in {None, usual_px}}
 
     def run(pictures: np.ndarray) -> Maps:
-        usual, requests = pictures.shape == (1, usual_px, usual_px, 3), vars(local).setdefault("requests", {})
-        if usual not in requests:
-            with locks[usual]:
-                requests[usual] = compiled(usual_px if usual else None).create_infer_request()
-        outputs = requests[usual].infer(np.require(pictures, requirements=["C", "W"]), share_inputs=True)
-        return dict(zip(names, outputs.to_tuple(), strict=True))
+        outputs = builds[usual_px if pictures.shape == (1, usual_px, usual_px, 3) else None].infer(pictures)
+        return dict(zip(names, outputs, strict=True))
 
     return run
+
+
+class _Build:
+    """A graph compiled for single pictures of `side_px`, or for any. With a `key` it is kept on disk."""
+
+    def __init__(self, graph: Any, side_px: int | None, on: str, options: dict[str, Any], key: object) -> None:
+        self._graph, self._side_px, self._on, self._options, self._key = graph, side_px, on, options, key
+        self._idle_requests: list[Any] = []
+        self._lock, self._exported = threading.Lock(), b""
+
+    def infer(self, pictures: np.ndarray) -> tuple[np.ndarray, ...]:
+        with self._lock:
+            if not self._exported:
+                self._exported = cached((self._key, self._side_px), self._compile) if self._key else self._compile()
+            request = self._idle_requests.pop() if self._idle_requests else None
+        request = request or _core().import_model(self._exported, self._on, self._options).create_infer_request()
+        outputs = request.infer(np.require(pictures, requirements=["C", "W"]), share_inputs=True).to_tuple()
+        self._idle_requests.append(request)
+        return outputs
+
+    def _compile(self) -> bytes:
+        shaped = self._graph.clone()
+        if self._side_px:
+            shaped.reshape([1, self._side_px, self._side_px, 3])
+        compiled = _core().compile_model(shaped, self._on, self._options)
+        self._idle_requests.append(compiled.create_infer_request())
+        return compiled.export_model().getvalue()
 
 
 def onnxruntime_network(path: Path, provider: str, only: str | None = None) -> Network:

@@ -9,8 +9,20 @@ from typing import Any
 
 import jinja2
 
+from lizardseg import __version__
+from lizardseg.predict import compiled_cache
 from lizardseg.survey.report import atlas, charts
 from lizardseg.survey.report.gallery import crop_side_px
+
+
+class _CompiledTemplates(jinja2.BytecodeCache):
+    """Jinja checks an entry against the template's text and Python's version."""
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        bucket.bytecode_from_string(compiled_cache.load((bucket.key, __version__, jinja2.__version__)) or b"")
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        compiled_cache.store((bucket.key, __version__, jinja2.__version__), bucket.bytecode_to_string())
 
 
 @cache
@@ -21,6 +33,7 @@ def template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
         optimized=False,
+        bytecode_cache=_CompiledTemplates(),
     )
     environment.filters |= {
         "number": _number,
