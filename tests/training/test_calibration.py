@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
 
 from lizardseg.config import Config, load_config
+from lizardseg.imagery import Pixels
 from lizardseg.labels import Annotation, LabelledImage
 from lizardseg.predict.detection import Detection
 from lizardseg.predict.evaluation import Case
@@ -15,7 +18,8 @@ from lizardseg.training.counter.calibration import (
     expected_density,
     usual_gate,
 )
-from lizardseg.training.counter.validation import Predictions
+from lizardseg.training.counter.validation import Predictions, ValidationImage
+from tests.standin import make_model, scene
 
 
 def picture(scores, allowance):
@@ -51,3 +55,14 @@ def test_the_threshold_leaves_room_for_real_animals_to_score_below_rendered_ones
     # It lies half way between the false detections and the animals.
     assert real == pytest.approx((logit(0.3) + logit(0.9)) / 2, abs=0.03)
     assert rendered == pytest.approx(real - RENDERED_LEAD / 2, abs=0.03)
+
+
+@pytest.mark.parametrize(("faint", "gate"), [(0, 0.4), (40, 0.1)])
+def test_a_cheaper_search_is_kept_only_if_it_holds_the_score(tmp_path, faint, gate):
+    places = [(30 + 32 * (n % 15), 30 + 32 * (n // 15)) for n in range(210)]
+    rgb = scene(0, 0, places[:faint], strength=0.45, onto=scene(512, 480, places[faint:]))
+    notes = tuple(Annotation("lizard", "box", shapely.box(x - 10, y - 10, x + 10, y + 10)) for x, y in places)
+    image = ValidationImage(lambda: (Pixels(rgb, None), LabelledImage(tmp_path, 512, 480, notes)))
+    model, config = replace(make_model(tmp_path), window_px=96), load_config(settings=["predict.precision=f32"])
+    model = Calibrator(config, model.length_px, None).economise(model, 0.4, [image])
+    assert (model.gate, model.window_px) == (gate, 64)

@@ -21,6 +21,7 @@ from lizardseg.predict.first_look import crop_side_px, shrunk
 from lizardseg.predict.objects import logit, sigmoid
 from lizardseg.predict.quantization import quantize
 from lizardseg.predict.runtime import cpu_precisions
+from lizardseg.predict.tiles import round_up
 from lizardseg.training.counter.diagnosis import has_learned
 from lizardseg.training.counter.validation import (
     Predictions,
@@ -35,6 +36,9 @@ from lizardseg.training.engine.checkpoints import after_share
 
 LOWEST_GATE, HIGHEST_GATE = 0.04, 0.4
 CANDIDATES_PER_ANIMAL = 3  # its own, and any others about it
+# In a colony the second look is most of a count, so fewer candidates and smaller windows are tried.
+FEWER_PER_ANIMAL, WINDOW_LENGTHS, SMALLEST_WINDOW_PX = 1.5, 3, 48
+ECONOMY_LOSS, ECONOMY_ANIMALS = 0.005, 200  # the F1 that they may lose together, and the animals that it takes to tell
 PRECISIONS: tuple[Precision, ...] = ("int8", "bf16", "f32")  # fastest first
 # Coarser arithmetic may lose this share of what F1 lacks of 1 or, where there are few, some animals' worth of F1.
 ALLOWED_LOSS, ALLOWED_ANIMALS, MOST_FOR_ANIMALS = 0.06, 1.5, 0.02
@@ -107,8 +111,9 @@ class Calibrator:
         """The model with its gate, precision and threshold, and what it finds in the images that there is time for."""
         for precision in faster_precisions(model, self._config):  # first, as this cannot be cut short
             self.quantize(replace(model, precision=precision), generator)
-        model = replace(model, gate=self.gate(model, images, after_share(GATE_SHARE, deadline)))
+        gate, higher_gate = self.gates(model, images, after_share(GATE_SHARE, deadline))
         trial = first_images(images, TRIAL_ANIMALS, TRIAL_MEGAPIXELS)
+        model = self.economise(replace(model, gate=gate), higher_gate, trial, after_share(GATE_SHARE, deadline))
         model, predictions = self.choose_precision(model, trial, after_share(TRIAL_SHARE, deadline))
         # The threshold decides which candidates are averaged, so it is chosen again on a search that uses it.
         model = replace(model, threshold=self.threshold(predictions))
@@ -116,17 +121,41 @@ class Calibrator:
         predictions = predict_validation(model, images, "choosing the threshold", until)
         return replace(model, threshold=self.threshold(predictions)), predictions
 
-    def gate(self, model: Model, images: Sequence[ValidationImage], deadline: float | None = None) -> float:
-        """As low as it can be while the first look passes on no more than the allowed false candidates."""
+    def gates(self, model: Model, images: Sequence[ValidationImage], deadline: float | None = None) -> list[float]:
+        """The lowest at which the first look keeps to its allowance of candidates, and the same for a smaller one."""
         searcher = Searcher(replace(model, gate=LOWEST_GATE), device="CPU")
         false_per_px = self._config.predict.false_candidates / 1e6
 
-        def logits_and_allowance(pixels: Pixels, truth: LabelledImage) -> tuple[np.ndarray, float]:
-            allowance = false_per_px * truth.width * truth.height + CANDIDATES_PER_ANIMAL * len(truth.annotations)
-            return searcher.candidates(pixels)[:, 2], allowance
+        def scan(pixels: Pixels, truth: LabelledImage) -> tuple[np.ndarray, float, int]:
+            return searcher.candidates(pixels)[:, 2], false_per_px * truth.width * truth.height, len(truth.annotations)
 
         plain = [image for image in images if not image.composited]
-        return usual_gate(map_images(plain, logits_and_allowance, "choosing the gate", deadline))
+        scans = map_images(plain, scan, "choosing the gate", deadline)
+        return [
+            usual_gate([(logits, false + per_animal * animals) for logits, false, animals in scans])
+            for per_animal in (CANDIDATES_PER_ANIMAL, FEWER_PER_ANIMAL)
+        ]
+
+    def economise(
+        self, model: Model, higher_gate: float, images: Sequence[ValidationImage], deadline: float | None = None
+    ) -> Model:
+        """The model with the higher gate, and with a window fitted to small animals, where each holds its F1."""
+        economies: list[dict[str, Any]] = [{"gate": higher_gate}] if higher_gate > model.gate else []
+        window_px = max(round_up(WINDOW_LENGTHS * model.length_px), SMALLEST_WINDOW_PX)
+        if window_px < model.window_px and model.has_second_look and not self._config.second_look.window_px:
+            economies.append({"window_px": window_px})
+        if not economies:
+            return model
+        fastest = replace(model, precision=[*faster_precisions(model, self._config), model.precision][0])
+        usual = predict_validation(fastest, images, "trying cheaper searches", deadline)
+        if sum(len(case.truth.annotations) for case in usual.cases) < ECONOMY_ANIMALS:
+            return model
+        images, kept = images[: len(usual.cases) + len(usual.ground)], dict[str, Any]()
+        for economy in economies:
+            cheaper = predict_validation(replace(fastest, **kept, **economy), images, "trying cheaper searches")
+            if self._plain_f1(cheaper) >= self._plain_f1(usual) - ECONOMY_LOSS:
+                kept |= economy
+        return replace(model, **kept)
 
     def choose_precision(
         self, model: Model, images: Sequence[ValidationImage], deadline: float | None = None

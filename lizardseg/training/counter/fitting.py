@@ -145,6 +145,7 @@ class _Fitter:
         finest = {look: max((f.model.precision[look] for f in folds), key=PRECISIONS.index) for look in model.looks}
         gate = float(np.median([fold.model.gate for fold in folds]))
         model = replace(model, threshold=self._calibrator.threshold(pooled), gate=gate, precision=finest)
+        model = replace(model, window_px=max(fold.model.window_px for fold in folds))
         self._calibrator.quantize(model, generator)
         each = [fold.model.validation for fold in folds]
         spread = {name: _spread([scores[name] for scores in each]) for name in _measured(SCORES, each)}
