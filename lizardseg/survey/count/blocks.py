@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cv2
+import imagecodecs
 import numpy as np
 import shapely
 
@@ -74,8 +75,8 @@ class Task:
 class SearchedBlock:
     """What is kept of a block. `detections` and `shape`, the valid ground, are in the input's own pixels.
 
-    `preview` is a JPEG, and `probability` a PNG at the model's resolution. `crops` are JPEGs by detection (x, y).
-    `ground` is from `measure_block`.
+    `preview` is a JPEG, and `probability` the core's percentages, compressed by Zstandard. `crops` are JPEGs by
+    detection (x, y). `ground` is from `measure_block`.
     """
 
     detections: list[Detection]
@@ -111,7 +112,7 @@ def run_task(search: SearchSettings, task: Task) -> SearchedBlock:
     probability = None
     if result.probability is not None:
         percent = cv2.LUT(result.probability, _PERCENT)
-        probability = encode_picture(percent if valid is None else np.where(valid, percent, NODATA), ".png")
+        probability = imagecodecs.zstd_encode(percent if valid is None else np.where(valid, percent, NODATA), 1)
     counted = [found for found in result.detections if found.score >= search.threshold]
     crops = _crops(rgb, source, counted, task.crops)
     jpeg, ground = encode_picture(preview, quality=85), measure_block(search.model, result.pixels)

@@ -237,10 +237,14 @@ def test_the_probability_map_lies_on_the_inputs_grid(tmp_path, model, scale):
     transform = UPRIGHT @ Affine.rotation(10) @ Affine.scale(1 / scale)
     path = mosaic(tmp_path / "site.tif", rgb, transform=transform, valid=valid)
     lizardseg.count(path, model, tmp_path / "out", probability=True)
+    assert [path.name for path in (tmp_path / "out/probability").iterdir()] == ["site-probability.tif"]
     with rasterio.open(tmp_path / "out/probability/site-probability.tif") as file:
         assert (file.crs, file.transform, file.scales) == (UTM, transform, (0.01,))
         assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         percent = file.read(1, masked=True)
+        far = file.read(1, out_shape=(100 * scale, 300 * scale), masked=True)
+    assert (far.filled(0) == percent.filled(0).reshape(len(far), 2, -1, 2).max((1, 3))).mean() > 0.995
+    assert far.mask[:, :20].all()
     assert (percent.mask == ~valid).all()
     animal, high = rgb[..., 0] == 255, percent.filled(0) > 50
     assert (animal & high).sum() / (animal | high).sum() > 0.9
