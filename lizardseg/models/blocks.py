@@ -1,6 +1,9 @@
 """Layers that every network here is built from."""
 
+from collections.abc import Sequence
+
 import keras
+import numpy as np
 from keras import KerasTensor as Tensor
 from keras import layers
 
@@ -31,9 +34,13 @@ def conv(
     return layers.ReLU()(x) if relu else x
 
 
-def batch_norm(x: Tensor, epsilon: float = 1e-3) -> Tensor:
+def batch_norm(x: Tensor, epsilon: float = 1e-3, weights: Sequence[np.ndarray] = ()) -> Tensor:
     # Keras's default momentum needs a thousand steps to forget its start, which is longer than a short training.
-    return layers.BatchNormalization(momentum=0.9, epsilon=epsilon)(x)
+    layer = layers.BatchNormalization(momentum=0.9, epsilon=epsilon)
+    x = layer(x)
+    if weights:
+        layer.set_weights(weights)
+    return x
 
 
 def merge_up(x: Tensor, skip: Tensor) -> Tensor:
@@ -41,7 +48,7 @@ def merge_up(x: Tensor, skip: Tensor) -> Tensor:
     return layers.Add()([layers.UpSampling2D()(conv(x, skip.shape[-1], 1, norm=False, relu=False)), skip])
 
 
-def unfold(x: Tensor, factor: int, name: str, prior: float = -3.0) -> Tensor:
-    """One channel of logits at `factor` times the size of `x`."""
+def unfold(x: Tensor, factor: int, name: str, channels: int = 1, prior: float = -3.0) -> Tensor:
+    """Logits at `factor` times the size of `x`."""
     start = {"kernel_initializer": "zeros", "bias_initializer": keras.initializers.Constant(prior)}
-    return layers.Conv2DTranspose(1, factor, factor, "same", name=name, **start)(x)
+    return layers.Conv2DTranspose(channels, factor, factor, "same", name=name, **start)(x)

@@ -1,77 +1,72 @@
-"""The ResNet-18 encoder, from ImageNet weights or from scratch."""
+"""The ResNet encoders, from ImageNet weights or from scratch."""
 
-import numpy as np
 from keras import KerasTensor as Tensor
 from keras import layers
 
-from lizardseg.models.blocks import batch_norm
 from lizardseg.models.encoder import Weights
+from lizardseg.models.pretrained import normed_conv, standardised
 
-MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-EPSILON = 1e-5
 FROZEN_STAGES = 1  # with the stem: their edges and textures serve as they are, and are the dearest to train
+PRETRAINED_FILTERS = 64
+RESNET50_BLOCKS, EXPANSION = (3, 4, 6), 4  # in each stage down to stride 16; and how much a bottleneck block widens
 
 
-def _on_int8_steps(kernel: np.ndarray) -> np.ndarray:
-    """Rounded as int8 will round it, so that the layers above learn on the weights that `count` runs."""
-    step = np.maximum(np.abs(kernel).max((0, 1, 2)), 1e-20) / 127
-    return np.rint(kernel / step) * step
+def _stem(standard: Tensor, weights: Weights | None, filters: int) -> tuple[Tensor, Tensor]:
+    """Its features at stride 2, and those pooled to stride 4."""
+    x = layers.ReLU()(normed_conv(standard, weights, ("conv1", "bn1"), filters, 7, 2, frozen=True))
+    return x, layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
+
+
+def _block(
+    x: Tensor, weights: Weights | None, name: str, convolutions: list[tuple[int, int, int, int]], frozen: bool
+) -> Tensor:
+    """A residual block of convolutions, each given as (filters, kernel, stride, dilation rate)."""
+    y, options = x, {"frozen": frozen, "rounded": True}
+    for number, (filters, kernel, stride, rate) in enumerate(convolutions, 1):
+        y = normed_conv(
+            y, weights, (f"{name}.conv{number}", f"{name}.bn{number}"), filters, kernel, stride, rate=rate, **options
+        )
+        y = layers.ReLU()(y) if number < len(convolutions) else y
+    if x.shape[-1] != y.shape[-1]:
+        stride = max(own for _, _, own, _ in convolutions)
+        x = normed_conv(x, weights, (f"{name}.downsample.0", f"{name}.downsample.1"), y.shape[-1], 1, stride, **options)
+    return layers.ReLU()(layers.Add()([x, y]))
 
 
 def resnet(
     picture: Tensor,
     weights: Weights | None,
-    filters: int = 64,
+    filters: int = PRETRAINED_FILTERS,
     stages: int = 3,
     dilated: bool = True,
     frozen: int = FROZEN_STAGES,
 ) -> list[Tensor]:
-    """Features at strides 2, 4, 8, 16 and, if `dilated`, 16 again or else 32: the stem's, then each stage's.
+    """ResNet-18's features, the stem's and each stage's: at strides 2, 4, 8, 16 and, unless `dilated`, 32.
 
     `filters` applies without `weights`. Empty `weights` give the pretrained layout, for fine-tuning. With
     `weights`, the stem and the first `frozen` stages do not train.
     """
-    filters = filters if weights is None else 64
-
-    def conv(x: Tensor, name: str, norm: str, width: int, kernel: int, stride: int, stage: int) -> Tensor:
-        if stride > 1 and kernel > 1:  # the weights expect even padding, which "same" does not give at stride 2
-            x = layers.ZeroPadding2D(kernel // 2)(x)
-        fixed = weights is not None and stage <= frozen
-        options = {
-            "use_bias": fixed,
-            "trainable": not fixed,
-            "kernel_initializer": "zeros" if weights else "he_normal",
-        }
-        rate = 2 if dilated and stage == 4 and kernel > 1 and name != "layer4.0.conv1" else 1
-        layer = layers.Conv2D(width, kernel, stride, "valid" if stride > 1 else "same", dilation_rate=rate, **options)
-        x = layer(x)
-        if not weights:
-            return x if fixed else batch_norm(x, EPSILON)
-        taps = weights[f"{name}.weight"].transpose(2, 3, 1, 0)
-        gamma, beta, mean, variance = (
-            weights[f"{norm}.{part}"] for part in ("weight", "bias", "running_mean", "running_var")
-        )
-        if fixed:  # so its batch norm can be folded in
-            gain = gamma / np.sqrt(variance + EPSILON)
-            layer.set_weights([_on_int8_steps(taps * gain) if stage else taps * gain, beta - gain * mean])
-            return x
-        normalise = layers.BatchNormalization(momentum=0.9, epsilon=EPSILON)
-        x = normalise(x)
-        layer.set_weights([taps])
-        normalise.set_weights([gamma, beta, mean, variance])
-        return x
-
-    x = layers.Rescaling((1 / (255 * STD)).tolist(), (-MEAN / STD).tolist())(picture)
-    features = [layers.ReLU()(conv(x, "conv1", "bn1", filters, 7, 2, 0))]
-    x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(features[0]))
+    filters = filters if weights is None else PRETRAINED_FILTERS
+    stem, x = _stem(standardised(picture), weights, filters)
+    features = [stem]
     for stage in range(1, stages + 1):
-        width = filters << (stage - 1)
-        for block in (0, 1):
-            name, stride = f"layer{stage}.{block}", 2 if 1 < stage < (4 if dilated else 5) and block == 0 else 1
-            y = layers.ReLU()(conv(x, f"{name}.conv1", f"{name}.bn1", width, 3, stride, stage))
-            y = conv(y, f"{name}.conv2", f"{name}.bn2", width, 3, 1, stage)
-            if stage > 1 and block == 0:
-                x = conv(x, f"{name}.downsample.0", f"{name}.downsample.1", width, 1, stride, stage)
-            x = layers.ReLU()(layers.Add()([x, y]))
+        width, rate = filters << (stage - 1), 2 if dilated and stage == 4 else 1
+        entry = (width, 3, 2 if stage > 1 and rate == 1 else 1, 1)
+        for block, first in enumerate((entry, (width, 3, 1, rate))):
+            x = _block(x, weights, f"layer{stage}.{block}", [first, (width, 3, 1, rate)], stage <= frozen)
+        features.append(x)
+    return features
+
+
+def resnet50(standard: Tensor, weights: Weights | None) -> list[Tensor]:
+    """Features at strides 2, 4, 8 and 16 of a standardised picture. `weights` are as for `resnet`."""
+    stem, x = _stem(standard, weights, PRETRAINED_FILTERS)
+    features = [stem]
+    for stage, blocks in enumerate(RESNET50_BLOCKS, 1):
+        width = PRETRAINED_FILTERS << (stage - 1)
+        for block in range(blocks):
+            stride = 2 if stage > 1 and block == 0 else 1
+            convolutions = [(width, 1, 1, 1), (width, 3, stride, 1), (EXPANSION * width, 1, 1, 1)]
+            x = _block(x, weights, f"layer{stage}.{block}", convolutions, stage <= FROZEN_STAGES)
         features.append(x)
     return features

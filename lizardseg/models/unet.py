@@ -5,17 +5,68 @@ of the box's width and height over `SIZE_UNIT_PX`, and one channel for each clas
 beside `centres`, and one for each class in the paper's network, which has no `centres`.
 """
 
+import os
+from collections.abc import Sequence
+from typing import Any
+
 import keras
 import numpy as np
 from keras import KerasTensor as Tensor
 from keras import layers
 
-from lizardseg.config import Config, Network
+from lizardseg.config import Config, Network, load_config
+from lizardseg.errors import ConfigError
+from lizardseg.files import PathLike
+from lizardseg.models.backbones import encode
 from lizardseg.models.blocks import batch_norm, conv, merge_up, picture_input, unfold
-from lizardseg.models.encoder import Weights
-from lizardseg.models.resnet import resnet
+from lizardseg.models.encoder import ENCODERS, RESNET18, Weights, encoder_of, encoder_weights
 
 LEAST_BOTTLENECK_WIDTH = 4
+DECODER_WIDTH, MASK_WIDTH = 32, 16  # of the second look, at strides 4 and 2
+
+
+def unet(
+    classes: int = 1,
+    filters: int = 16,
+    dilation_rates: Sequence[int] = (4, 8, 12),
+    *,
+    encoder: PathLike | None = None,
+    pretrained: bool = True,
+    centres: bool = False,
+    preset: str = "fast",
+    **options: Any,
+) -> keras.Model:
+    """A U-Net from (N, H, W, 3) RGB, 0 to 255, to (N, H, W, `classes`) mask logits. H and W are multiples of 16.
+
+    Without an `encoder` it is the first look of `train`, in that `preset`. With one, a name in `ENCODERS` or a folder
+    with its weights, it is the second look with the dilated bottleneck added; `pretrained=False` starts a named one
+    from random weights. With `centres` it gives a dict, of `centres` at stride 8 and a `mask` of one channel. `options`
+    are the other keys of the config's `model`. Raises a LizardsegError for a bad value.
+    """
+    settings = {"model": {"filters": filters, "dilation_rates": tuple(dilation_rates), **options}}
+    config, picture = load_config(settings=settings, preset=preset), picture_input()
+    if not isinstance(classes, int | np.integer) or classes < 1:
+        raise ConfigError(f"classes must be a whole number of 1 or more, got {classes!r}")
+    channels = 1 if centres else int(classes)
+    if config.preset == "paper":
+        if encoder or centres:
+            raise ConfigError("the paper's network has no encoder and no centres; leave them out, or the preset")
+        outputs = _paper(picture, config.model, classes)
+    elif encoder:
+        features = _encoded(picture, os.fspath(encoder), pretrained)
+        middle, fine = _decoded(features, 2 * filters, config.model)
+        outputs = {"centres": _centres(middle, classes), "mask": _fine_mask(fine, features[0], channels)}
+    else:
+        outputs = _fast(picture, config.model, classes, channels)
+    return keras.Model(picture, outputs if centres else outputs["mask"], name="unet")
+
+
+def _encoded(picture: Tensor, source: str, pretrained: bool) -> list[Tensor]:
+    weights = encoder_weights(source, ENCODERS) if pretrained else None
+    name = encoder_of(weights) if weights else source.lower()
+    if name is None or name not in ENCODERS:
+        raise ConfigError(f"without pretrained weights, the encoder is one of {', '.join(ENCODERS)}; got {source!r}")
+    return encode(picture, name, weights)
 
 
 def build_unet(config: Config, classes: int, outlines: bool = True) -> keras.Model:
@@ -23,23 +74,36 @@ def build_unet(config: Config, classes: int, outlines: bool = True) -> keras.Mod
     picture = picture_input()
     if config.preset == "paper":
         return keras.Model(picture, _paper(picture, config.model, classes), name="first")
-    return keras.Model(picture, _fast(picture, config.model, classes, outlines), name="first")
+    return keras.Model(picture, _fast(picture, config.model, classes, int(outlines)), name="first")
 
 
-def build_second_look(config: Config, classes: int, outlines: bool, weights: Weights | None) -> keras.Model:
-    """A U-Net on three stages of ResNet-18, with `centres` at stride 4."""
-    picture = picture_input()
-    stem, fine, middle, coarse = resnet(picture, weights, config.second_look.filters)
-    width = min(fine.shape[-1], 32)
-    x = layers.SpatialDropout2D(0.0)(conv(coarse, 4 * width, 1))
-    x = conv(x, 4 * width)
-    x = conv(merge_up(x, conv(middle, 2 * width, 1)), 2 * width)
-    x = conv(merge_up(x, conv(fine, width, 1)), width)
-    outputs = {"centres": _centres(x, classes)}
+def build_second_look(
+    config: Config, classes: int, outlines: bool, weights: Weights | None, encoder: str = RESNET18
+) -> keras.Model:
+    """A U-Net with `centres` at stride 4, on the encoder that the `weights` are for or, if they are none, `encoder`."""
+    picture, filters = picture_input(), config.second_look.filters
+    features = encode(picture, encoder_of(weights or {}) or encoder, weights, filters)
+    _, fine = _decoded(features, min(filters, DECODER_WIDTH) if weights is None else DECODER_WIDTH)
+    outputs = {"centres": _centres(fine, classes)}
     if outlines:
-        detail = merge_up(x, conv(stem, 16, 1, norm=False))
-        outputs["mask"] = unfold(conv(detail, 16, norm=False), 2, "mask")
+        outputs["mask"] = _fine_mask(fine, features[0], 1)
     return keras.Model(picture, outputs, name="second")
+
+
+def _decoded(features: Sequence[Tensor], width: int, dilation: Network | None = None) -> tuple[Tensor, Tensor]:
+    """An encoder's features, brought back up to strides 8 and 4."""
+    _, fine, middle, coarse = features
+    x = conv(layers.SpatialDropout2D(0.0)(conv(coarse, 4 * width, 1)), 4 * width)
+    skip = conv(middle, 2 * width, 1)
+    if dilation and dilation.dilation_rates:
+        skip = layers.Add()([skip, _dilated_bottleneck(fine, dilation, 2 * width)])
+    x = conv(merge_up(x, skip), 2 * width)
+    return x, conv(merge_up(x, conv(fine, width, 1)), width)
+
+
+def _fine_mask(fine: Tensor, stem: Tensor, channels: int) -> Tensor:
+    detail = merge_up(fine, conv(stem, MASK_WIDTH, 1, norm=False))
+    return unfold(conv(detail, MASK_WIDTH, norm=False), 2, "mask", channels)
 
 
 def _dilated(x: Tensor, network: Network, filters: int, rate: int, bias: bool | None = None) -> Tensor:
@@ -82,7 +146,7 @@ def _centres(x: Tensor, classes: int) -> Tensor:
     return x
 
 
-def _fast(picture: Tensor, network: Network, classes: int, outlines: bool) -> dict[str, Tensor]:
+def _fast(picture: Tensor, network: Network, classes: int, mask_channels: int) -> dict[str, Tensor]:
     width = network.filters
     if network.shrink > 1:
         picture = layers.AveragePooling2D(network.shrink, name="shrink")(picture)
@@ -102,9 +166,9 @@ def _fast(picture: Tensor, network: Network, classes: int, outlines: bool) -> di
         x = conv(x, 4 * width)
     x = conv(merge_up(x, middle), 2 * width)
     outputs = {"centres": _centres(x, classes)}
-    if outlines:
+    if mask_channels:
         detail = layers.ReLU()(merge_up(x, conv(fine, width, 1, norm=False)))
-        outputs["mask"] = unfold(detail, 4 * network.shrink, "mask")
+        outputs["mask"] = unfold(detail, 4 * network.shrink, "mask", mask_channels)
     return outputs
 
 

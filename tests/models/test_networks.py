@@ -9,7 +9,7 @@ import safetensors.numpy
 import lizardseg
 from lizardseg.config import load_config
 from lizardseg.errors import ModelError, OutputError
-from lizardseg.models import encoder
+from lizardseg.models import encoder, hub
 from lizardseg.models.deeplab import build_deeplab
 from lizardseg.models.losses import centre_loss, mask_loss
 from lizardseg.models.onnx_graph import write_onnx
@@ -153,7 +153,7 @@ def test_the_download_is_announced_and_its_failure_names_the_way_out(monkeypatch
 
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    monkeypatch.setattr(encoder.log, "handlers", [caplog.handler])
+    monkeypatch.setattr(hub.log, "handlers", [caplog.handler])
     with pytest.raises(ModelError, match="--encoder none"):
         encoder.encoder_weights("imagenet")
     assert "Downloading" in caplog.text
