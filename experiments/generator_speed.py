@@ -75,15 +75,17 @@ def main() -> None:
     backend.start(load_config())
     from lizardseg.training.counter import fitting, looks
     from lizardseg.training.engine import stages
+    from lizardseg.training.engine.trainer import Trainer
 
     rng, no_negatives = np.random.default_rng(0), np.empty((0, 4))
 
     def time_task(network: Any, task: stages.Task, schedule: Any, *_: object) -> stages.Outcome:
         batch = task.batch(rng, schedule[-1], no_negatives)
-        copy, (count, side) = stages.training_copy(network, task, schedule[-1], 0)[0], batch[0].shape[:2]
+        trainer = Trainer(network, schedule[-1:], task.losses, mixed_precision=task.mixed_precision)
+        count, side = batch[0].shape[:2]
         name = f"{task.name.capitalize()}, {side} px"
         report(f"{name}: generator, with targets", count, lambda: task.batch(rng, schedule[-1], no_negatives))
-        report(f"{name}: training step", count, lambda: copy.train_on_batch(*batch))
+        report(f"{name}: training step", count, lambda: trainer.compiled.train_on_batch(*batch))
         return stages.Outcome(no_negatives, [])
 
     def time_look(look: Any, network: Any, generator: Generator, config: Config, *rest: Any) -> stages.Outcome:

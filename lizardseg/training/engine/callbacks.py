@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     import keras
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 class Epoch:
     """A finished epoch of the network whose checkpoint is called `name`. `number` counts from 1 over all stages.
 
-    `logs`: its stage's name, and its place in the stage, steps, learning rate, loss and seconds. `network`: the copy
-    that is being trained, or None for an epoch that a resumed run found in its checkpoint.
+    `logs`: its stage's name, and its place in the stage, steps, learning rate, loss and seconds. `network`: with the
+    weights so far, or None for an epoch that a resumed run found in its checkpoint.
     """
 
     name: str
@@ -23,3 +23,4 @@ class Epoch:
 
 
 EpochCallback = Callable[[Epoch], None]
+Callback: TypeAlias = "EpochCallback | keras.callbacks.Callback"

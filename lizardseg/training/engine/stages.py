@@ -20,12 +20,13 @@ from lizardseg.config import Stage
 from lizardseg.errors import ConfigError
 from lizardseg.files import atomic
 from lizardseg.machine import cores
-from lizardseg.training.engine.callbacks import Epoch, EpochCallback
-from lizardseg.training.engine.optimizers import build_optimizer
+from lizardseg.training.engine.callbacks import Callback, Epoch
+from lizardseg.training.engine.keras_callbacks import KerasCallbacks
+from lizardseg.training.engine.trainer import Trainer
 
 WARM_UP_STEPS = 40
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-Batch = tuple[np.ndarray, dict[str, np.ndarray]]
+Batch = tuple[np.ndarray, Any]  # inputs, and targets in the structure of the network's outputs
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,19 @@ class Task:
     `batch(rng, stage, hard_negatives)` makes a training batch. `steps` holds, for each stage, the steps of each epoch.
     `mine(rng, network, epoch, hard_negatives)` runs before each epoch, counted from 0 over all stages, and returns the
     hard negatives to go on with: an (N, 4) array that starts empty and is saved with the checkpoint.
+    `losses` and `metrics` are as for `keras.Model.compile`, but a dict of losses may name outputs that the network
+    lacks. `validation` is for Keras's callbacks.
     """
 
     name: str
-    losses: dict[str, Callable[..., Any]]
+    losses: Any
     batch: Callable[[np.random.Generator, Stage, np.ndarray], Batch]
     steps: Sequence[Sequence[int]]
     seed: Sequence[int]
     mixed_precision: bool = False
     mine: Callable[[np.random.Generator, keras.Model, int, np.ndarray], np.ndarray] | None = None
+    metrics: Any = None
+    validation: Any = None
 
 
 @dataclass(frozen=True)
@@ -74,56 +79,107 @@ def train_stages(
     stages: Sequence[Stage],
     checkpoint: Path,
     deadline: float | None = None,
-    callbacks: Sequence[EpochCallback] = (),
+    callbacks: Sequence[Callback] = (),
 ) -> Outcome:
     """Train `network` in place, saving to `checkpoint` after each epoch and continuing from it if it exists.
 
     With a `deadline` (on `time.monotonic`) the epochs left share the time left and `task.steps` is not used. The
     learning rate depends only on the epoch and the steps taken, so the recorded counts repeat such a run exactly.
-    The `callbacks` hear of every epoch, those in the checkpoint too.
+    Keras's `callbacks` hear what `KerasCallbacks` says; if one stops the training, the epochs left take no steps.
+    The others hear of every epoch, those in the checkpoint too.
     """
-    state, negatives, history = _load_checkpoint(checkpoint) if checkpoint.exists() else ([], np.empty((0, 4)), [])
-    if state:
-        network.set_weights(state[: len(network.weights)])
+    return _Scheduler(network, task, stages, checkpoint, callbacks).run(deadline)
 
-    def announce(count: int, trained: keras.Model | None) -> None:
-        row = history[count - 1]
-        for callback in callbacks:
-            callback(Epoch(checkpoint.stem, count, {**row, "stage": stages[row["stage"]].name}, trained))
 
-    for count in range(1, len(history) + 1):
-        announce(count, None)
-    epochs = [(number, epoch) for number, stage in enumerate(stages) for epoch in range(stage.epochs)]
-    with tqdm(total=len(epochs), initial=len(history), leave=False, disable=None, bar_format=_BAR, smoothing=0) as bar:
+class _Scheduler:
+    def __init__(
+        self, network: keras.Model, task: Task, stages: Sequence[Stage], checkpoint: Path, callbacks: Sequence[Callback]
+    ) -> None:
+        self._task, self._stages, self._checkpoint = task, stages, checkpoint
+        self._epochs = [(number, epoch) for number, stage in enumerate(stages) for epoch in range(stage.epochs)]
+        self._trainer = Trainer(network, stages, task.losses, task.metrics, task.seed, task.mixed_precision)
+        of_keras = [callback for callback in callbacks if isinstance(callback, keras.callbacks.Callback)]
+        self._keras = KerasCallbacks(of_keras, self._trainer, len(self._epochs), task.validation)
+        self._listeners = [callback for callback in callbacks if callback not in of_keras]
+        self._negatives, self._history = np.empty((0, 4)), list[dict[str, Any]]()
 
-        def progress(share: float, loss: float) -> None:
-            bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
-            bar.update(len(history) + min(share, 1) - bar.n)
+    def run(self, deadline: float | None) -> Outcome:
+        if self._checkpoint.exists():
+            self._resume()
+        done = len(self._history)
+        with (
+            tqdm(total=len(self._epochs), initial=done, leave=False, disable=None, bar_format=_BAR, smoothing=0) as bar,
+            self._keras.training(),
+        ):
+            while len(self._history) < len(self._epochs) and not self._keras.stopped:
+                self._run_epoch(deadline, bar)
+        if skipped := self._epochs[len(self._history) :]:
+            idle = {**self._history[-1], "steps": 0, "seconds": 0.0}
+            self._history += [{**idle, "stage": number, "epoch": epoch} for number, epoch in skipped]
+            self._save()
+        return Outcome(self._negatives, self._history)
 
-        for number, remaining in itertools.groupby(epochs[len(history) :], lambda pair: pair[0]):
-            stage = stages[number]
-            bar.set_description_str(f"{task.name}, {stage.name}")
-            copy, variables = training_copy(network, task, stage, number)
-            if history and history[-1]["stage"] == number:
-                for variable, value in zip(variables, state, strict=True):
-                    variable.assign(value)
-            for _, epoch in remaining:
-                began, key = time.monotonic(), [*task.seed, number, epoch]
-                until = deadline and began + (deadline - began) / (len(epochs) - len(history))
-                if task.mine:
-                    negatives = task.mine(np.random.default_rng([*key, 2**31]), copy, len(history), negatives)
-                length = _EpochLength(began, until, 0 if until else task.steps[number][epoch])
-                rate, taken = _learning_rate(stage, epoch), sum(Outcome(negatives, history).steps(number))
-                with closing(_batches(task, stage, key, negatives)) as batches:
-                    steps, loss = _train_epoch(copy, batches, length, rate, taken, progress)
-                if not math.isfinite(loss):
-                    raise ConfigError(f"training diverged in stage {stage.name!r}; lower its learning_rate")
-                row = {"stage": number, "epoch": epoch, "steps": steps, "learning_rate": rate, "loss": loss}
-                history.append({**row, "seconds": round(time.monotonic() - began, 2)})
-                _save_checkpoint(checkpoint, variables, negatives, history)
-                announce(len(history), copy)
-            network.set_weights(copy.get_weights())
-    return Outcome(negatives, history)
+    def _run_epoch(self, deadline: float | None, bar: tqdm) -> None:
+        task, trainer, count = self._task, self._trainer, len(self._history)
+        number, epoch = self._epochs[count]
+        stage, began, key = self._stages[number], time.monotonic(), [*task.seed, number, epoch]
+        bar.set_description_str(f"{task.name}, {stage.name}")
+        if epoch == 0:
+            trainer.begin(stage)
+        until = deadline and began + (deadline - began) / (len(self._epochs) - count)
+        if task.mine:
+            self._negatives = task.mine(np.random.default_rng([*key, 2**31]), trainer.predictor, count, self._negatives)
+        length = _EpochLength(began, until, 0 if until else task.steps[number][epoch])
+        rate = self._keras.begin_epoch(count, _learning_rate(stage, epoch))
+        with closing(_batches(task, stage, key, self._negatives)) as batches:
+            steps, logs = self._take_steps(batches, length, rate, bar)
+        if not math.isfinite(logs["loss"]):
+            raise ConfigError(f"training diverged in stage {stage.name!r}; lower its learning_rate")
+        trainer.publish()
+        self._keras.end_epoch(count, rate, logs)
+        row = {"stage": number, "epoch": epoch, "steps": steps, "learning_rate": rate, "loss": logs["loss"]}
+        self._history.append({**row, "seconds": round(time.monotonic() - began, 2)})
+        self._save()
+        self._announce(count + 1, trainer.network)
+
+    def _take_steps(
+        self, batches: Iterator[Batch], length: "_EpochLength", rate: float, bar: tqdm
+    ) -> tuple[int, dict[str, float]]:
+        """The steps taken, and the means of their loss and metrics. It stops if the loss is not finite."""
+        compiled, optimizer = self._trainer.compiled, self._trainer.optimizer
+        taken = int(optimizer.iterations)  # in this stage
+        steps, means, done = 0, {"loss": 0.0}, length.share_done(0)
+        while done < 1 and math.isfinite(means["loss"]) and not self._keras.stopped:
+            if taken + steps < WARM_UP_STEPS:
+                optimizer.learning_rate = rate * (taken + steps + 1) / WARM_UP_STEPS
+            self._keras.begin_step(steps)
+            for name, value in compiled.train_on_batch(*next(batches), return_dict=True).items():
+                means[name] = (steps * means.get(name, 0.0) + value) / (steps + 1)
+            self._keras.end_step(steps, means)
+            steps += 1
+            done = length.share_done(steps)
+            bar.set_postfix_str(f"loss {means['loss']:.3f}", refresh=False)
+            bar.update(len(self._history) + min(done, 1) - bar.n)
+        return steps, means
+
+    def _announce(self, count: int, network: keras.Model | None) -> None:
+        row = self._history[count - 1]
+        for listener in self._listeners:
+            listener(Epoch(self._checkpoint.stem, count, {**row, "stage": self._stages[row["stage"]].name}, network))
+
+    def _save(self) -> None:
+        values = (variable.numpy() for variable in self._trainer.state)
+        with atomic(self._checkpoint) as draft:
+            np.savez(draft, *values, negatives=self._negatives, history=json.dumps(self._history))
+
+    def _resume(self) -> None:
+        with np.load(self._checkpoint) as saved:
+            for number, variable in enumerate(self._trainer.state):
+                variable.assign(saved[f"arr_{number}"])
+            self._negatives, self._history = saved["negatives"], json.loads(str(saved["history"]))
+        self._trainer.publish()
+        for count in range(1, len(self._history) + 1):
+            self._announce(count, None)
 
 
 @dataclass(frozen=True)
@@ -143,64 +199,6 @@ class _EpochLength:
 def _learning_rate(stage: Stage, epoch: int) -> float:
     """With decay, the value of a straight line down to zero at the middle of the epoch."""
     return stage.learning_rate * (1 - epoch / stage.epochs - 0.5 / stage.epochs if stage.decay else 1)
-
-
-def _train_epoch(
-    network: keras.Model,
-    batches: Iterator[Batch],
-    length: _EpochLength,
-    rate: float,
-    taken: int,
-    progress: Callable[[float, float], None],
-) -> tuple[int, float]:
-    """The steps taken and their mean loss; it stops if that is not finite. The stage has `taken` steps before these."""
-    steps, loss, done = 0, 0.0, length.share_done(0)
-    while done < 1 and math.isfinite(loss):
-        if steps == 0 or taken + steps < WARM_UP_STEPS:
-            network.optimizer.learning_rate = rate * min((taken + steps + 1) / WARM_UP_STEPS, 1)
-        steps += 1
-        loss += (float(network.train_on_batch(*next(batches), return_dict=True)["loss"]) - loss) / steps
-        done = length.share_done(steps)
-        progress(done, loss)
-    return steps, loss
-
-
-def _save_checkpoint(
-    path: Path, variables: Sequence[keras.Variable], negatives: np.ndarray, history: list[dict[str, Any]]
-) -> None:
-    with atomic(path) as draft:
-        np.savez(draft, *(v.numpy() for v in variables), notes=negatives, history=json.dumps(history))
-
-
-def _load_checkpoint(path: Path) -> tuple[list[np.ndarray], np.ndarray, list[dict[str, Any]]]:
-    """The variables' values, the hard negatives and the history."""
-    with np.load(path) as saved:
-        values = [saved[f"arr_{i}"] for i in range(len(saved) - 2)]
-        return values, saved["notes"], json.loads(str(saved["history"]))
-
-
-def training_copy(
-    network: keras.Model, task: Task, stage: Stage, number: int
-) -> tuple[keras.Model, list[keras.Variable]]:
-    """A compiled copy of the network with the stage's dropout and precision, and all its state, weights first."""
-    seeds = np.random.default_rng([*task.seed, number])
-
-    def copy(layer: keras.Layer) -> keras.Layer:
-        config = layer.get_config()
-        if isinstance(layer, keras.layers.Dropout):
-            config |= {"rate": stage.dropout, "seed": int(seeds.integers(2**31))}
-        if "kernel_initializer" in config:
-            config["kernel_initializer"] = "zeros"
-        return type(layer).from_config(config | {"dtype": "mixed_bfloat16" if task.mixed_precision else "float32"})
-
-    clone = keras.models.clone_model(network, clone_function=copy)
-    clone.set_weights(network.get_weights())
-    optimizer = build_optimizer(stage, clone.trainable_variables, task.mixed_precision)
-    losses = {name: task.losses[name] for name in clone.output}
-    # TensorFlow's own graphs beat XLA on a CPU, but JAX without it runs one operation at a time.
-    clone.compile(optimizer, losses, jit_compile=keras.backend.backend() == "jax", auto_scale_loss=False)
-    random_state = [v for layer in clone.layers if isinstance(layer, keras.layers.Dropout) for v in layer.variables]
-    return clone, [*clone.weights, *random_state, *optimizer.variables]
 
 
 def _batches(task: Task, stage: Stage, key: list[int], negatives: np.ndarray) -> Generator[Batch, None, None]:
