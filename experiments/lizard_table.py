@@ -27,7 +27,7 @@ from lizardseg.imagery import Window, find_images, read_picture, write_picture
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import encoder_weights
 from lizardseg.predict.runtime import openvino_network
-from lizardseg.predict.tta import full_tta, look
+from lizardseg.predict.tta import look, mean_of_views
 from lizardseg.training.engine import backend
 
 HERE = Path(__file__).parent
@@ -105,7 +105,7 @@ def measure(row: str, side: int, steps: int, parts: list[list[LabelledImage]], s
     network, counts = openvino_network(graph), np.zeros((2, 2))
     for image in parts[1]:
         rgb, true = square(image, side)[0], square(image, SCORED_PX)[1]
-        for total, view in zip(counts, (look, full_tta), strict=True):
+        for total, view in zip(counts, (look, mean_of_views), strict=True):
             found = cv2.resize(view(network, rgb)["mask"][..., 0], true.shape) > 0
             total += (found & true).sum(), (found | true).sum()
     both, either = counts.T

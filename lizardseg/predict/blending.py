@@ -1,5 +1,7 @@
 """Smooth blending of overlapping windows."""
 
+import math
+from collections.abc import Sequence
 from functools import cache
 
 import cv2
@@ -7,7 +9,7 @@ import numpy as np
 
 from lizardseg.imagery import Window
 from lizardseg.predict.runtime import Maps, Network
-from lizardseg.predict.tta import full_tta, look
+from lizardseg.predict.tta import VIEWS, batch_tta
 
 
 def cut(rgb: np.ndarray, window: Window) -> np.ndarray:
@@ -64,22 +66,34 @@ class Canvas:
         }
 
 
+def tile_starts(low: int, high: int, tile: int, step: int, unit: int = 16) -> range:
+    """Along one axis, where tiles start so as to cover `low` to `high` and about half an overlap beyond each end."""
+    lead = (tile - step) // (2 * unit) * unit
+    return range(low - lead, max(high + lead - tile + step, low - lead + 1), step)
+
+
+def blend_windows(
+    network: Network, rgb: np.ndarray, windows: Sequence[Window], area: Window, averaged: bool, batch_size: int = 1
+) -> Maps:
+    """Maps of `area`, rounded up to their own cells, blended from square `windows` that cover it in reading order."""
+    canvas = Canvas(Window(*windows[0][:2], *windows[-1][2:]))
+    for start in range(0, len(windows), batch_size):
+        some = windows[start : start + batch_size]
+        pictures = [np.atleast_3d(cut(rgb, window)) for window in some]
+        batches = batch_tta(network, pictures, VIEWS if averaged else VIEWS[:1])
+        for number, window in enumerate(some):
+            canvas.add(window, {name: batch[number] for name, batch in batches.items()})
+    inner, trimmed = area.moved(-canvas.area.x0, -canvas.area.y0), {}
+    for name, values in canvas.maps().items():
+        stride = canvas.area.height // len(values)
+        trimmed[name] = values[Window(*(math.ceil(edge / stride) for edge in inner)).slices]
+    return trimmed
+
+
 def blend_tiles(network: Network, rgb: np.ndarray, area: Window, tile: int, step: int, averaged: bool) -> Maps:
     """The paper's post-processing: maps of `area`, blended from tiles `step` apart, each the mean of eight views.
 
     `tile` and `step` are multiples of 16. The maps cover `area` rounded up to their own cells.
     """
-    lead = (tile - step) // 32 * 16
-    xs, ys = (
-        range(low - lead, max(high + lead - tile + step, low - lead + 1), step) for low, high in (area[::2], area[1::2])
-    )
-    canvas = Canvas(Window(xs[0], ys[0], xs[-1] + tile, ys[-1] + tile))
-    for window in (Window(x, y, x + tile, y + tile) for y in ys for x in xs):
-        canvas.add(window, (full_tta if averaged else look)(network, cut(rgb, window)))
-    trimmed = {}
-    for name, values in canvas.maps().items():
-        stride = canvas.area.height // len(values)
-        trimmed[name] = values[lead // stride :, lead // stride :][
-            : -(-area.height // stride), : -(-area.width // stride)
-        ]
-    return trimmed
+    xs, ys = (tile_starts(low, high, tile, step) for low, high in (area[::2], area[1::2]))
+    return blend_windows(network, rgb, [Window(x, y, x + tile, y + tile) for y in ys for x in xs], area, averaged)

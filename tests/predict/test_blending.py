@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from lizardseg.imagery import Window
 from lizardseg.predict.blending import blend_tiles, cut, spline_window
-from lizardseg.predict.tta import full_tta
+from lizardseg.predict.tta import mean_of_views
 
 
 def pointwise(pictures):
@@ -44,4 +44,4 @@ def test_averaging_turns_widths_and_heights_back():
 
     picture = np.zeros((16, 16, 3), np.uint8)
     picture[2:5, 3:14] = 255
-    assert full_tta(measure, picture)["centres"][0, 0, 1:3].tolist() == [11, 3]
+    assert mean_of_views(measure, picture)["centres"][0, 0, 1:3].tolist() == [11, 3]
