@@ -66,6 +66,9 @@ class Network(Section):
     use_bias: bool = Field(False, description="Bias in the `paper` convolutions.")
     atrous_batch_norm: bool = Field(True, description="Batch norm in the dilated blocks.")
     shrink: Literal[1, 2, 4] = Field(1, description="The `fast` first look sees imagery this many times smaller.")
+    own: Literal["mask", "centres"] | None = Field(
+        None, description="Set by `train(network=...)`: what that network, which replaces this one, finds animals by."
+    )
 
     @property
     def dilates_finely(self) -> bool:
@@ -77,7 +80,7 @@ class SecondLook(Section):
 
     enabled: bool = Field(True, description="Without it, the first network looks again at its own candidates.")
     encoder: str | None = Field(
-        "imagenet", description="`imagenet` (downloaded once), a folder with ResNet-18 weights, or null for none."
+        "imagenet", description="`imagenet` (ResNet-18) or another encoder's name, a folder of weights, or null."
     )
     filters: Width = Field(24, description="Base width when there is no pretrained encoder.")
     window_px: Side | None = Field(None, description="Side of the crop; null fits it to the animals.")
@@ -246,9 +249,14 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_shrink(self) -> Self:
-        if self.model.shrink > 1 and (self.preset == "paper" or not self.second_look.enabled):
+        if self.model.shrink > 1 and (self.preset == "paper" or self.model.own or not self.second_look.enabled):
             raise ValueError("a model.shrink above 1 needs the fast preset and its second look")
         return self
+
+    @property
+    def masks_only(self) -> bool:
+        """Whether the first look has no heat map of centres."""
+        return self.model.own == "mask" if self.model.own else self.preset == "paper"
 
 
 _PAPER = {
@@ -282,7 +290,7 @@ def load_config(
     ConfigError.
     """
     stored = source.model_dump(mode="json", exclude_unset=True) if isinstance(source, Config) else read_yaml(source)
-    pairs = flatten(settings).items() if isinstance(settings, Mapping) else [_parse(setting) for setting in settings]
+    pairs = _pairs(settings)
     given = [(key, value) for key, value in options.items() if value is not None]
     changes = [*flatten(inherited or {}).items(), *flatten(stored).items(), *pairs, *given]
     schema = type(source) if isinstance(source, schema) else schema
@@ -296,6 +304,19 @@ def load_config(
     except ValidationError as error:
         place, problem = first_problem(error)
         raise ConfigError(f"config{' ' if place else ''}{place}: {problem}") from None
+
+
+def _pairs(settings: Settings) -> list[tuple[str, Any]]:
+    return list(flatten(settings).items()) if isinstance(settings, Mapping) else [_parse(one) for one in settings]
+
+
+def merged_settings(*all_settings: Settings) -> dict[str, Any]:
+    """As one mapping, later over earlier."""
+    merged: dict[str, Any] = {}
+    for key, value in (pair for settings in all_settings for pair in _pairs(settings)):
+        merged.pop(key, None)  # so that it also comes after any other key that reaches the same value
+        merged[key] = value
+    return merged
 
 
 def first_problem(error: ValidationError) -> tuple[str, str]:

@@ -14,10 +14,10 @@ from lizardseg.compose.cutouts import Cutout
 from lizardseg.compose.lizard import render_lizard
 from lizardseg.compose.terrain import grassiness, render_ground
 from lizardseg.config import Compose
+from lizardseg.evaluation.evaluating import evaluate
 from lizardseg.files import PathLike, require_unused, write_json
 from lizardseg.imagery import Georef, write_picture
 from lizardseg.labels.parsing.shapes import trace
-from lizardseg.predict.evaluation import evaluate
 from lizardseg.survey.count.counting import count
 from lizardseg.survey.results import Results
 from lizardseg.training.counter.training import train

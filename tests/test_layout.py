@@ -9,6 +9,7 @@ ROWS = [
     {"__main__"},
     {"cli"},
     {"app", "demo_survey", "inspection", "detection", "extraction"},
+    {"evaluation"},
     {"survey", "training"},
     {"predict", "data"},
     {"models", "compose"},
@@ -22,7 +23,7 @@ ROWS = [
 # Within these packages likewise. A file that is not named here lies below every row.
 INNER_ROWS = {
     "survey": [{"count"}, {"report"}, {"review", "overlap"}],
-    "training": [{"sweeps", "detector"}, {"counter", "segmenter"}, {"tracking"}, {"engine"}],
+    "training": [{"sweeps", "detector", "fit_stages"}, {"counter", "segmenter"}, {"tracking"}, {"engine"}],
     "labels": [{"__init__", "sets"}, {"reading"}, {"assembly", "formats"}, {"duplicates"}, {"parsing"}],
 }
 ROOT = Path(lizardseg.__file__).parent

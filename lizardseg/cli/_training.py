@@ -20,7 +20,7 @@ Minutes = Annotated[float | None, typer.Option(metavar="N", help="Fit the whole 
 Folds = Annotated[int | None, typer.Option(metavar="K", help="Cross-validate, then refit on everything.")]
 Encoder = Annotated[
     str | None,
-    typer.Option(metavar="imagenet|none|DIR", help="Starting weights. Default: imagenet, downloaded once."),
+    typer.Option(metavar="NAME|none|DIR", help="Starting weights. Default: imagenet (ResNet-18), downloaded once."),
 ]
 Comet = Annotated[str | None, typer.Option(metavar="online|offline", help="Also log to Comet. Default: off.")]
 Init = Annotated[Path | None, typer.Option(metavar="MODEL", help="Fine-tune this model.")]

@@ -26,6 +26,7 @@ from lizardseg.labels.bodies import bodies, check_size, extents
 
 LAYOUT = 3  # part of the key: raise it when the file's contents change
 MAX_CLASSES = 100
+OPEN_PIECES = 4096
 KEPT_BYTES, IN_USE_S = 20e9, 24 * 3600
 # The values of a kind map. 0 is ground; OUTLINE + c and ELLIPSE + c are bodies of class c, true and assumed.
 OUTLINE, ELLIPSE, NEAR_ANIMAL, UNKNOWN, NODATA = 1, 1 + MAX_CLASSES, 253, 254, 255
@@ -75,16 +76,24 @@ class Cache:
         home.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_suffix(".lock")):
             try:
-                self._file = h5py.File(self.path, locking=False, rdcc_nbytes=0)
+                self._file = _open_file(self.path)
             except OSError:  # absent, or damaged since it was built
                 _evict(home)
                 with atomic(self.path) as draft:
                     _build(draft, pieces, {i.path: i for i in originals}, classes, point_length_px, bands)
-                self._file = h5py.File(self.path, locking=False, rdcc_nbytes=0)
+                self._file = _open_file(self.path)
         with suppress(PermissionError):  # another user built it
             os.utime(self.path)
         self._numbers = {piece: number for number, piece in enumerate(pieces)}
-        self._datasets = lru_cache(4096)(self._open)
+        self._datasets = lru_cache(OPEN_PIECES)(self._open)
+
+    def __getstate__(self) -> tuple[str, Path, dict[Piece, int]]:
+        return self.key, self.path, self._numbers
+
+    def __setstate__(self, state: tuple[str, Path, dict[Piece, int]]) -> None:
+        """Another process opens the file for itself."""
+        self.key, self.path, self._numbers = state
+        self._file, self._datasets = _open_file(self.path), lru_cache(OPEN_PIECES)(self._open)
 
     def _open(self, piece: Piece) -> tuple[h5py.Dataset, h5py.Dataset | None]:
         return self._file[f"rgb/{self._numbers[piece]}"], self._file.get(f"kinds/{self._numbers[piece]}")
@@ -102,6 +111,10 @@ class Cache:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _open_file(path: Path) -> h5py.File:
+    return h5py.File(path, locking=False, rdcc_nbytes=0)
 
 
 def _evict(home: Path) -> None:

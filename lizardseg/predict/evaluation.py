@@ -12,17 +12,14 @@ import numpy as np
 import shapely
 from tqdm import tqdm
 
-from lizardseg.errors import ConfigError, check_options
-from lizardseg.files import PathLike
 from lizardseg.imagery import Raster, Window
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.labels.bodies import bodies, check_size, extents
-from lizardseg.labels.sets import labelled_set
 from lizardseg.machine import cores
 from lizardseg.metrics.boxes import Boxes, box_scores
 from lizardseg.metrics.matching import match
 from lizardseg.metrics.scores import Tally
-from lizardseg.models.folder import Detector, Model, load_model
+from lizardseg.models.folder import Detector, Model
 from lizardseg.predict.blocks import join_blocks, make_searcher, plan_searches, working_size
 from lizardseg.predict.detecting import AP_FLOOR
 from lizardseg.predict.detection import Detection
@@ -122,56 +119,56 @@ def score_boxes(cases: Sequence[Case], classes: Sequence[str], border: float = 0
     return box_scores([case.boxes(classes, border) for case in cases])
 
 
-def evaluate(
-    labels: PathLike,
-    model: PathLike | Model,
-    *,
-    images: PathLike | None = None,
-    threshold: float | None = None,
-    border: float = 0,
-    gsd_mm: float | None = None,
-    bands: Sequence[int] | None = None,
-    exhaustive: bool = False,
-    any_scale: bool = False,
-) -> dict[str, Any]:
-    """Count labelled images and score that: `precision`, `recall`, `f1`, `count_error`, `jaccard`, `accuracy`.
+class LabelledSearch:
+    """A model's search of labelled images, planned and checked. The options are those of `evaluate`."""
 
-    The last two are None unless the labels are outlines and the model learned some.
-    A detector sees each image as in `detect`, and also gets `map30`, `map50`, `map70` and, by class, `ap`.
-    `border` leaves a margin of that many pixels unscored. The other options are those of `count`.
-    """
-    check_options(threshold, gsd_mm)
-    if not border >= 0:
-        raise ConfigError(f"--border must be 0 or more, not {border}")
-    model = load_model(model)
-    labelled = labelled_set(labels, images, bands).images
-    searcher = make_searcher(model, threshold, exhaustive, AP_FLOOR)
+    def __init__(
+        self,
+        model: Model,
+        labelled: Sequence[LabelledImage],
+        threshold: float | None,
+        gsd_mm: float | None,
+        bands: Sequence[int] | None,
+        exhaustive: bool,
+        any_scale: bool,
+    ) -> None:
+        searcher = make_searcher(model, threshold, exhaustive, AP_FLOOR)
+        self.model, self.threshold, self._bands, self._plans = model, searcher.threshold, bands, []
+        seen_sizes = {}
+        for truth in labelled:
+            with Raster(truth.path, bands) as raster:
+                check_size(truth, raster)
+                pixel_size_m = (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m
+                if not any_scale:
+                    require_suitable(model, truth.path, pixel_size_m)
+                length_px = model.length_px * truth.width / working_size(raster, pixel_size_m, model.gsd_m)[0]
+                seen_sizes[truth.path] = working_size(raster, pixel_size_m, model.gsd_m, model.search_scale)
+                self._plans.append((truth, length_px, plan_searches(searcher, raster, pixel_size_m)))
+        self._ground = judge_files(model, seen_sizes, bands)
 
-    def run(job: tuple[Path, Callable[[Raster], list[Detection]]]) -> list[Detection]:
-        with Raster(job[0], bands) as raster:
-            return job[1](raster)
+    def run(self) -> list[Case]:
+        """A case for each image, in order."""
 
-    plans, seen_sizes = [], {}
-    for truth in labelled:
-        with Raster(truth.path, bands) as raster:
-            check_size(truth, raster)
-            pixel_size_m = (gsd_mm / 1000,) * 2 if gsd_mm else raster.pixel_size_m
-            if not any_scale:
-                require_suitable(model, truth.path, pixel_size_m)
-            length_px = model.length_px * truth.width / working_size(raster, pixel_size_m, model.gsd_m)[0]
-            seen_sizes[truth.path] = working_size(raster, pixel_size_m, model.gsd_m, model.search_scale)
-            plans.append((truth, length_px, plan_searches(searcher, raster, pixel_size_m)))
-    jobs = [(truth.path, search) for truth, _, searches in plans for search in searches]
-    with ThreadPoolExecutor(cores()) as threads:
-        found = iter(list(tqdm(threads.map(run, jobs), "evaluating", len(jobs), leave=False, disable=None)))
-    cases = [Case(truth, join_blocks(model, [next(found) for _ in own]), length) for truth, length, own in plans]
-    _warn_of_other_sizes(model, cases)
-    ground = judge_files(model, seen_sizes, bands)
-    if ground.verdict == "unfamiliar":
-        log.warning("warning: %s", ground.reason)
-    scores = score_cases(cases, model.classes, searcher.threshold, border, outlines_measured(model, cases))
-    scores["ground"] = ground.verdict
-    return scores | score_boxes(cases, model.classes, border) if isinstance(model, Detector) else scores
+        def search(job: tuple[Path, Callable[[Raster], list[Detection]]]) -> list[Detection]:
+            with Raster(job[0], self._bands) as raster:
+                return job[1](raster)
+
+        model, plans = self.model, self._plans
+        jobs = [(truth.path, one) for truth, _, searches in plans for one in searches]
+        with ThreadPoolExecutor(cores()) as threads:
+            found = iter(list(tqdm(threads.map(search, jobs), "evaluating", len(jobs), leave=False, disable=None)))
+        cases = [Case(truth, join_blocks(model, [next(found) for _ in own]), length) for truth, length, own in plans]
+        _warn_of_other_sizes(model, cases)
+        if self._ground.verdict == "unfamiliar":
+            log.warning("warning: %s", self._ground.reason)
+        return cases
+
+    def scores(self, cases: Sequence[Case], border: float) -> dict[str, Any]:
+        """All that this kind of model and these labels allow."""
+        model = self.model
+        scores = score_cases(cases, model.classes, self.threshold, border, outlines_measured(model, cases))
+        scores["ground"] = self._ground.verdict
+        return scores | score_boxes(cases, model.classes, border) if isinstance(model, Detector) else scores
 
 
 def _warn_of_other_sizes(model: Model, cases: Sequence[Case]) -> None:

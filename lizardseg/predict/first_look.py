@@ -54,7 +54,7 @@ class FirstLook:
         self._model, self._exhaustive, self._device = model, exhaustive, device
         self._shrink = model.settings.model.shrink
         self._gate = logit(min(model.gate, model.threshold))
-        self._heat_only = self._load(None if model.settings.preset == "paper" else "centres")
+        self._heat_only = self._load(None if model.settings.masks_only else "centres")
 
     def _load(self, only: str | None) -> Network:
         usual_px = BLEND_TILE_PX if self._exhaustive else round_up(self._model.settings.predict.tile_px / self._shrink)

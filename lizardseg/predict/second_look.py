@@ -45,7 +45,7 @@ class SecondLook:
         self._averaging = "always" if exhaustive else predict.averaging
         self._first_weight = predict.first_weight if model.has_second_look else 0.0
         # A mask peaks all over an animal and is read from the whole of a window, so its windows can lie further apart.
-        lone_mask = model.settings.preset == "paper" and not model.has_second_look
+        lone_mask = model.settings.masks_only and not model.has_second_look
         per_side = self._decoding.mask_windows_per_side if lone_mask else self._decoding.windows_per_side
         self._spacing_px = window_px / per_side
         self._cover = Cover(window_px, window_px / 2 - self._spacing_px, windows_only=exhaustive)

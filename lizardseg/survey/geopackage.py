@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from lizardseg.errors import ConfigError
 from lizardseg.imagery.georef import LONLAT
 from lizardseg.survey.results import COLUMNS, Candidate, Results
 
@@ -30,11 +31,22 @@ def write_geopackage(path: Path, results: Results, outlines: Mapping[tuple[str, 
 
 def add_points(path: Path, layer: str, results: Results, animals: Sequence[Candidate], **texts: list[str]) -> None:
     """Add animals to a layer, making it if need be. `texts`: more columns. Raises OSError if it cannot be written."""
-    points = shapely.points(np.reshape([(animal.x_px, animal.y_px) for animal in animals], (-1, 2)))
     columns = _columns(animals) | {name: np.array(values, object) for name, values in texts.items()}
-    _append(
-        path, layer, "Point", _placed(points, results, [animal.image for animal in animals]), columns, _crs(results)
-    )
+    _append(path, layer, "Point", _points(results, animals), columns, _crs(results))
+
+
+def geodataframe(results: Results, animals: Sequence[Candidate]) -> Any:
+    """The animals as the layer `detections` would hold them."""
+    try:
+        import geopandas
+    except ModuleNotFoundError:
+        raise ConfigError("a GeoDataFrame needs geopandas; `pip install geopandas`") from None
+    return geopandas.GeoDataFrame(_columns(animals), geometry=_points(results, animals), crs=_crs(results))
+
+
+def _points(results: Results, animals: Sequence[Candidate]) -> np.ndarray:
+    points = shapely.points(np.reshape([(animal.x_px, animal.y_px) for animal in animals], (-1, 2)))
+    return _placed(points, results, [animal.image for animal in animals])
 
 
 def add_polygons(path: Path, layer: str, results: Results, areas: Sequence[tuple[str, shapely.Polygon]]) -> None:

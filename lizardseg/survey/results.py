@@ -138,6 +138,13 @@ class Results:
     def density_per_ha(self) -> float | None:
         return _density(self.count, self.area_ha)
 
+    def to_geodataframe(self, near_misses: bool = False) -> Any:
+        """The detections as points, with the columns of detections.csv. `near_misses` adds those, and `counted`."""
+        from lizardseg.survey.geopackage import geodataframe
+
+        frame = geodataframe(self, self.candidates if near_misses else self.detections)
+        return frame.assign(counted=[found.counted for found in self.candidates]) if near_misses else frame
+
 
 # What is written of a candidate for people and other programs: its fields, by their column names.
 COLUMNS = {"class" if f.name == "label" else f.name: f.name for f in fields(Candidate) if f.name != "counted"}

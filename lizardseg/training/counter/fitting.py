@@ -29,6 +29,7 @@ from lizardseg.training.counter.looks import (
     uncalibrated_model,
     with_steps_taken,
 )
+from lizardseg.training.counter.parts import Parts
 from lizardseg.training.counter.preparation import TrainingData
 from lizardseg.training.counter.time_budget import CalibrationCost, estimate_calibration, fold_deadlines
 from lizardseg.training.counter.validation import (
@@ -54,7 +55,9 @@ ScoresCallback = Callable[[int, dict[str, Any]], None]
 """Is given the number of folds done and the validation scores so far, and may raise to stop the training."""
 
 
-def fit(data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback | None = None) -> Model:
+def fit(
+    data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback | None = None, parts: Parts | None = None
+) -> Model:
     """Within `run.working`, which gives `config`, train and calibrate a model and save it in the run's folder.
 
     `on_scores` is called part-way through the first fold, and after each fold but the last. A model that learned
@@ -62,7 +65,7 @@ def fit(data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback 
     """
     pieces, cache = data.corpus.everything.pieces, data.corpus.cache
     ground = describe_images([piece.pixels for piece in pieces], lambda number: cache.pixels(pieces[number]))
-    model, predictions = _Fitter(data, config, run, on_scores).fit()
+    model, predictions = _Fitter(data, config, run, on_scores, parts or Parts()).fit()
     return finish_model(replace(model, ground=ground), predictions, run)
 
 
@@ -95,9 +98,11 @@ class _Fold:
 class _Fitter:
     """Trains among the run's checkpoints, from where a killed run resumes. The config gains what a budget decided."""
 
-    def __init__(self, data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback | None) -> None:
+    def __init__(
+        self, data: TrainingData, config: Config, run: Run, on_scores: ScoresCallback | None, parts: Parts
+    ) -> None:
         self._data, self._config, self._run, self._on_scores = data, config, run, on_scores
-        self._calibrator = data.calibrator(config)
+        self._calibrator, self._parts = data.calibrator(config), parts
         self._cost: CalibrationCost | None = None
         self._steps: list[int] = []  # of each network so far
 
@@ -161,13 +166,14 @@ class _Fitter:
         corpus, folder = self._data.corpus, self._run.checkpoints / name
         folder.mkdir(exist_ok=True)
         generator = make_generator(train, corpus, self._config)
-        networks = build_networks(self._config, corpus, self._data.encoder, self._data.parent)
+        networks = build_networks(self._config, corpus, self._data.encoder, self._data.parent, self._parts.first)
         model = uncalibrated_model(folder, corpus, self._config)
         folds, trained_by, calibrated_by = len(corpus.folds), None, None
         if self._run.deadline:
             self._cost = self._cost or estimate_calibration(model, networks, held_out, self._config)
             trained_by, calibrated_by = fold_deadlines(self._run.deadline, self._cost, folds - number, folds > 1)
         config = _for_fold(self._config, number) if self._is_one_of_several(number) else self._config
+        parts = replace(self._parts, held_out=(corpus.folds[number][1], corpus)) if number < folds else self._parts
         negatives = generator.rejected
         for look, network in networks.items():
             log.info("Training the %s look%s.", look, f" ({name})" if folds > 1 else "")
@@ -178,7 +184,7 @@ class _Fitter:
                 callbacks.append(partial(self._probe, self._on_scores, model, network, valid, generator))
             until = trained_by if last else after_share(1 - config.second_look.time_share, trained_by)
             side_px = config.data.crop_px if look == "first" else model.window_px
-            outcome = train_look(look, network, generator, config, side_px, folder, negatives, until, callbacks)
+            outcome = train_look(look, network, generator, config, side_px, folder, negatives, until, callbacks, parts)
             negatives = np.vstack([negatives, sites_of(outcome.hard_negatives)])
             self._record_steps(look, number, outcome)
         return replace(model, config=self._config.model_dump(mode="json")), generator, calibrated_by

@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -11,33 +12,47 @@ import numpy as np
 from lizardseg.compose.append import Compositor
 from lizardseg.compose.cutouts import Cutout
 from lizardseg.compose.extract import MIN_PIXELS, box_of
-from lizardseg.config import Compose, Config, Stage, load_config
+from lizardseg.config import Augment, Compose, Config, Stage, load_config
 from lizardseg.data.cache import Cache
+from lizardseg.data.dataset import CropDataset
 from lizardseg.data.generator import Generator
 from lizardseg.errors import ModelError
 from lizardseg.imagery import Window
 from lizardseg.labels import rasterise
+from lizardseg.models.backbones import encoder_in
 from lizardseg.models.decoding import Decoding
-from lizardseg.models.encoder import Weights
+from lizardseg.models.encoder import RESNET18, Weights
 from lizardseg.models.folder import Look, Model
-from lizardseg.models.losses import LOSSES
 from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.models.unet import build_second_look, build_unet
 from lizardseg.predict.first_look import crop_side_px
 from lizardseg.training.corpus import Corpus, Part
 from lizardseg.training.counter.calibration import LOWEST_GATE
 from lizardseg.training.counter.hard_negatives import keep_hardest, mine_hard_negatives, sites_of
+from lizardseg.training.counter.own_network import OwnNetwork
+from lizardseg.training.counter.parts import Parts
 from lizardseg.training.engine.backend import load_keras
-from lizardseg.training.engine.callbacks import EpochCallback
+from lizardseg.training.engine.callbacks import Callback
 from lizardseg.training.engine.stages import Batch, Outcome, Task, planned_steps, train_stages
 
 LEAST_WINDOW_PX, MOST_WINDOW_PX = 80, 320
 DILATED_HALO_PX = 48  # a rate of 12 at stride 4
+MOST_VALIDATION_BATCHES = 16  # after each epoch, for a user's callbacks
 MINING_EVERY = 3  # epochs
 MINING_PIXELS = {"first": 48e6, "second": 8e6}  # the most in one search
 MINING_SHARE = 0.25  # of the pixels trained on so far in the stage, so that short trainings search less
 FIRST_CLUTTER = 0.15  # telling animals from clutter is the second look's job, so the first sees less of it
 MOST_OWN_CUTOUTS = 2000
+SHIFT_ONLY = Augment(
+    rotation_deg=0,
+    flip_horizontal=False,
+    flip_vertical=False,
+    sharp_share=1,
+    desaturation=0,
+    brightness=0,
+    colour_cast=0,
+    motion_blur_share=0,
+)
 
 
 def window_side(config: Config, corpus: Corpus) -> int:
@@ -49,8 +64,8 @@ def window_side(config: Config, corpus: Corpus) -> int:
 
 def decoding_for(config: Config) -> Decoding:
     """How a new model searches. A tile's halo holds all that the dilated taps of its core reach."""
-    dilated = config.preset == "fast" and config.model.dilates_finely
-    return Decoding(halo_px=DILATED_HALO_PX) if dilated else Decoding()
+    reaches_far = config.model.own or (config.preset == "fast" and config.model.dilates_finely)
+    return Decoding(halo_px=DILATED_HALO_PX) if reaches_far else Decoding()
 
 
 def uncalibrated_model(folder: Path, corpus: Corpus, config: Config) -> Model:
@@ -74,6 +89,19 @@ def uncalibrated_model(folder: Path, corpus: Corpus, config: Config) -> Model:
 def make_generator(train: Part, corpus: Corpus, config: Config) -> Generator:
     compositor = make_compositor(train, corpus.cache, config)
     return Generator(corpus.cache, train.pieces, corpus.classes, config.augment, compositor)
+
+
+def held_out_dataset(
+    valid: Part, corpus: Corpus, config: Config, shape: tuple[int, int], strides: dict[str, int], **options: Any
+) -> CropDataset:
+    """Samples that are only shifted, and the same in every epoch. `options` are those of `CropDataset`."""
+    compositor = make_compositor(valid, corpus.cache, config, for_training=False)
+    generator = Generator(corpus.cache, valid.pieces, corpus.classes, SHIFT_ONLY, compositor)
+    return CropDataset(generator, config.stages[-1], shape, strides, config.seed, fixed=True, **options)
+
+
+def output_strides(look: Look, names: Iterable[str], config: Config) -> dict[str, int]:
+    return {name: 1 if name == "mask" else 4 if look == "second" else 8 * config.model.shrink for name in names}
 
 
 def make_compositor(part: Part, cache: Cache, config: Config, for_training: bool = True) -> Compositor | None:
@@ -109,21 +137,23 @@ def _outlined_animals(part: Part, cache: Cache, seed: int) -> Iterator[Cutout]:
 
 
 def build_networks(
-    config: Config, corpus: Corpus, encoder: Weights | None, init: Model | None
+    config: Config, corpus: Corpus, encoder: Weights | None, init: Model | None, own: OwnNetwork | None = None
 ) -> dict[Look, keras.Model]:
-    """Fresh networks from the seed, with the weights of `init` wherever they fit."""
+    """Fresh networks from the seed, with the weights of `init` wherever they fit. `own` is the first look."""
+    classes, outlines = len(corpus.classes), corpus.outlines
+    paths = {look: init.folder / f"{look}.keras" for look in init.looks if look == "second" or not own} if init else {}
+    parents = {look: load_keras(path) for look, path in paths.items()}
     keras.utils.set_random_seed(config.seed)
-    networks: dict[Look, keras.Model] = {"first": build_unet(config, len(corpus.classes), corpus.outlines)}
+    networks: dict[Look, keras.Model] = {"first": own.restarted() if own else build_unet(config, classes, outlines)}
     if config.second_look.enabled:
-        networks["second"] = build_second_look(config, len(corpus.classes), corpus.outlines, encoder)
-    for look, network in networks.items():
-        if init and look in init.looks:
-            _inherit(network, init.folder / f"{look}.keras", init.classes == corpus.classes)
+        name = encoder_in(parents["second"]) if "second" in parents else RESNET18
+        networks["second"] = build_second_look(config, classes, outlines, encoder, name)
+    for look in networks.keys() & parents.keys():
+        _inherit(networks[look], parents[look], paths[look], bool(init and init.classes == corpus.classes))
     return networks
 
 
-def _inherit(network: keras.Model, path: Path, same_classes: bool) -> None:
-    parent = load_keras(path)
+def _inherit(network: keras.Model, parent: keras.Model, path: Path, same_classes: bool) -> None:
     for name in sorted(network.output.keys() & parent.output.keys()) or [None]:
         new, old = (
             [] if name is None else [x for x in keras.Model(n.input, n.output[name]).layers if x.weights]
@@ -148,13 +178,15 @@ def train_look(
     folder: Path,
     known_negatives: np.ndarray,
     deadline: float | None = None,
-    callbacks: Sequence[EpochCallback] = (),
+    callbacks: Sequence[Callback] = (),
+    parts: Parts | None = None,
 ) -> Outcome:
     """Train one network and write it to `folder`, as Keras and ONNX. `known_negatives` are the generator's sites."""
+    parts = parts or Parts()
     second = look == "second"
     clutter = 1 if second or not config.second_look.enabled else FIRST_CLUTTER
     batch_size = config.second_look.batch_size if second else config.data.batch_size
-    strides = {name: 1 if name == "mask" else 4 if second else 8 * config.model.shrink for name in network.output}
+    strides = output_strides(look, network.output, config)
     side_px = side_px if second else crop_side_px(side_px, config.model.shrink)
     stage_of_epoch = [stage for stage in config.stages for _ in range(stage.epochs)]
 
@@ -162,35 +194,46 @@ def train_look(
         sites = np.vstack([sites_of(negatives), known_negatives])
         return generator.batch(rng, stage, (batch_size, side_px), strides, sites, clutter)
 
-    def mine(rng: np.random.Generator, training_copy: keras.Model, epoch: int, negatives: np.ndarray) -> np.ndarray:
-        stage, steps_taken = stage_of_epoch[epoch], int(training_copy.optimizer.iterations)
+    def mine(rng: np.random.Generator, trained: keras.Model, epoch: int, negatives: np.ndarray) -> np.ndarray:
+        stage, steps_taken = stage_of_epoch[epoch], int(trained.optimizer.iterations)
         wanted = stage.hard_share > 0 and stage.positive_share < 1
         if epoch % MINING_EVERY != 1 or not wanted or not steps_taken:
             return negatives
         pixels = min(MINING_SHARE * steps_taken * batch_size * side_px**2, MINING_PIXELS[look])
-        return keep_hardest(mine_hard_negatives(rng, training_copy, generator, pixels), negatives)
+        return keep_hardest(mine_hard_negatives(rng, trained, generator, pixels), negatives)
 
     def steps(stage: Stage) -> tuple[int, ...]:
         given = (second and stage.second_steps) or stage.steps
         return planned_steps(stage, given, generator.size(stage, config.data.crop_px) / batch_size)
 
+    validation = None
+    if parts.callbacks and parts.held_out:
+        validation = held_out_dataset(
+            *parts.held_out, config, (batch_size, side_px), strides, named=True, most=MOST_VALIDATION_BATCHES
+        )
     task = Task(
         name=f"{look} look",
-        losses=LOSSES,
+        losses=dict(parts.losses),
         batch=batch,
         steps=[steps(stage) for stage in config.stages],
         seed=(config.seed, int(second)),
         mixed_precision=bool(config.mixed_precision),
         mine=mine,
+        validation=validation,
     )
-    outcome = train_stages(network, task, config.stages, folder / f"{look}.npz", deadline, callbacks)
-    save_look(network, look, folder)
+    outcome = train_stages(
+        network, task, config.stages, folder / f"{look}.npz", deadline, [*callbacks, *parts.callbacks]
+    )
+    save_look(network, look, folder, None if second else parts.first)
     return outcome
 
 
-def save_look(network: keras.Model, look: Look, folder: Path) -> None:
+def save_look(network: keras.Model, look: Look, folder: Path, own: OwnNetwork | None = None) -> None:
     network.save(folder / f"{look}.keras")
-    write_onnx(network, folder / f"{look}.onnx")
+    if own:
+        own.export(folder / f"{look}.onnx")
+    else:
+        write_onnx(network, folder / f"{look}.onnx")
 
 
 def with_steps_taken(config: Config, look: Look, outcome: Outcome) -> Config:

@@ -55,6 +55,15 @@ class ConfigOptions:
 
 
 @dataclass(frozen=True)
+class OwnParts:
+    """Keras objects that replace or join the product's own, not yet checked."""
+
+    network: Any = None
+    loss: Any = None
+    callbacks: Sequence[Any] = ()
+
+
+@dataclass(frozen=True)
 class TrainOptions:
     labelled: LabelOptions = LabelOptions()
     pasted: PasteOptions = PasteOptions()

@@ -15,7 +15,7 @@ from lizardseg.errors import ConfigError, ImageError, LabelError
 from lizardseg.labels import LabelledImage
 from lizardseg.labels.parsing.entries import UNNAMED
 from lizardseg.labels.sets import empty_images, labelled_set
-from lizardseg.models.encoder import Weights, encoder_weights
+from lizardseg.models.encoder import ENCODERS, Weights, encoder_weights
 from lizardseg.models.folder import Model, load_model
 from lizardseg.training.corpus import Corpus, build_corpus, resolve_gsd
 from lizardseg.training.counter.calibration import Calibrator, expected_density
@@ -87,7 +87,7 @@ def prepare_data(
 
     source = config.second_look.encoder if config.second_look.enabled else None
     with downloading():
-        encoder = {} if source and parent and parent.has_second_look else encoder_weights(source)
+        encoder = {} if source and parent and parent.has_second_look else encoder_weights(source, ENCODERS)
     corpus = build_corpus(labelled, valid, ground, cutouts, (gsd_m, sizes), split_config, parent, given.bands)
     rendered_only = not (given.sources or given.valid or pasted.photos)
     return TrainingData(corpus, config, parent, encoder, density, rendered_only, validation_settings)

@@ -10,7 +10,7 @@ from lizardseg.config import load_config
 from lizardseg.errors import ConfigError, LabelError
 from lizardseg.labels import read_labels
 from lizardseg.labels.bodies import measured_length
-from lizardseg.models.encoder import encoder_weights
+from lizardseg.models.encoder import ENCODERS, RESNET18, encoder_of, encoder_weights
 from lizardseg.training.counter.few_clicks.abundance import by_recall
 from lizardseg.training.counter.few_clicks.clicks import gather_clicks
 from lizardseg.training.counter.few_clicks.finds import LOGIT
@@ -27,7 +27,7 @@ MOST_UNMARKED = 0.75  # for each marked animal, by the lowest estimate that the 
 def looks_partial(options: TrainOptions, downloading: Callable[[], AbstractContextManager[None]]) -> bool:
     """Whether the labelled images hold many unmarked things that are as like the marked animals as those are.
 
-    This takes a few seconds, and needs the pretrained encoder: a training that would not fetch it is not checked.
+    This takes a few seconds, and needs the pretrained ResNet-18: a training that would not fetch it is not checked.
     """
     given, config = options.labelled, merged_config(options, {})
     encoder = config.second_look.encoder if config.second_look.enabled and not options.configured.init else None
@@ -42,7 +42,8 @@ def looks_partial(options: TrainOptions, downloading: Callable[[], AbstractConte
     if config.data.point_length_px and not (config.compose.length_px or is_measured):
         config = load_config(config, {"compose.length_px": [max(config.data.point_length_px, 8)] * 2})
     with downloading():
-        encoder_weights(encoder)
+        if encoder_of(encoder_weights(encoder, ENCODERS) or {}) != RESNET18:
+            return False
     rng = np.random.default_rng(config.seed)
     try:
         clicks = gather_clicks(images, given.bands, options.pasted, config)

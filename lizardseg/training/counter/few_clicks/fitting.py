@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,6 +31,7 @@ from lizardseg.training.counter.few_clicks.tiles import Tile, TileSample
 from lizardseg.training.counter.fitting import finish_model
 from lizardseg.training.counter.looks import LEAST_WINDOW_PX, decoding_for, save_look, train_look, with_steps_taken
 from lizardseg.training.counter.validation import ValidationImage
+from lizardseg.training.engine.callbacks import Callback
 from lizardseg.training.engine.checkpoints import SPARE_SHARE, after_share
 from lizardseg.training.tracking.runs import Run
 
@@ -43,9 +45,9 @@ CALIBRATION_MEGAPIXELS, CALIBRATION_ANIMALS, LEAST_OCCUPIED = 8, 300, 8
 EXPORT_S, CALIBRATION_PROBINGS = 7, 1  # calibration takes these seconds, and so many times as long as the probe did
 
 
-def fit(data: FewClicksData, config: Config, run: Run) -> Model:
+def fit(data: FewClicksData, config: Config, run: Run, own_callbacks: Sequence[Callback] = ()) -> Model:
     """Within `run.working`, which gives `config`, train and calibrate a model and save it in the run's folder."""
-    sample, folder, callbacks = data.sample, run.checkpoints, [run.epoch_logger()]
+    sample, folder, callbacks = data.sample, run.checkpoints, [run.epoch_logger(), *own_callbacks]
     ground = describe_images([t.truth.width * t.truth.height for t in sample.tiles], lambda n: sample.tiles[n].pixels)
     deadline = run.deadline
     if deadline:

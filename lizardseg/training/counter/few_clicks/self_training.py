@@ -22,7 +22,7 @@ from lizardseg.training.counter.few_clicks.finds import SITE, non_max_suppressed
 from lizardseg.training.counter.few_clicks.probe import Scan
 from lizardseg.training.counter.few_clicks.pseudo_labels import pseudo_labelled
 from lizardseg.training.counter.few_clicks.tiles import Tile, TileSample
-from lizardseg.training.engine.callbacks import EpochCallback
+from lizardseg.training.engine.callbacks import Callback
 from lizardseg.training.engine.stages import Batch, Outcome, Task, planned_steps, train_stages
 
 
@@ -138,7 +138,7 @@ def self_train(
     window_px: int,
     folder: Path,
     deadline: float | None,
-    callbacks: Sequence[EpochCallback],
+    callbacks: Sequence[Callback],
 ) -> Outcome:
     """Train the second look in place, with its checkpoint in `folder`."""
     config, rounds = labeller.config, _Rounds(labeller, window_px, folder / "second.onnx")

@@ -1,0 +1,1 @@
+"""`evaluate`: scores against labels, and which animals a model gets wrong."""
