@@ -18,6 +18,9 @@ from lizardseg.labels import LabelledImage
 from lizardseg.labels.bodies import extents
 from lizardseg.models.detector_config import DetectorConfig
 from lizardseg.models.folder import Model
+from lizardseg.models.ground import GroundDescription
+from lizardseg.predict.familiarity import DESCRIBED_PATCHES, describe_ground
+from lizardseg.predict.patches import patches_of_files
 from lizardseg.training.corpus import Corpus, build_corpus, resolve_gsd
 
 log = logging.getLogger(__name__)
@@ -30,7 +33,7 @@ SNUG = 0.7  # a mask that spans less of its box, either way, has lost part of th
 
 @dataclass(frozen=True)
 class Material:
-    """Pieces at the network's scale. `config` has the view decided; `zoom` and `picture_px` are as in `Detector`."""
+    """Pieces at the network's scale. `config` has the view decided; the last three fields are as in `Detector`."""
 
     config: DetectorConfig
     corpus: Corpus
@@ -39,6 +42,7 @@ class Material:
     backgrounds: list[Piece]
     zoom: float
     picture_px: int
+    ground: GroundDescription | None
 
 
 def prepare(
@@ -75,7 +79,11 @@ def prepare(
         [piece for piece in part.pieces if piece.truth.path.resolve() not in bare] for part in corpus.folds[0]
     )
     ground = [piece for piece in corpus.everything.pieces if piece.truth.path.resolve() in bare]
-    return Material(config, corpus, train, held, ground, float(np.median(zooms[:count])), int(sizes[:count].max()))
+    counted = {image.path: (width, height) for image, (width, height) in zip(images, sizes.tolist(), strict=True)}
+    described = describe_ground(patches_of_files(counted, None, DESCRIBED_PATCHES))
+    return Material(
+        config, corpus, train, held, ground, float(np.median(zooms[:count])), int(sizes[:count].max()), described
+    )
 
 
 def cut_out(cache: Cache, pieces: Sequence[Piece], segment: Segment, seed: int, until: float | None) -> list[Cutout]:

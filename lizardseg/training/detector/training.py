@@ -162,6 +162,7 @@ def train_detector(
             save_detector(network, run.out, classes, load_config(chosen, taken, schema=DetectorConfig)),
             gsd_m=material.corpus.gsd_m,
             gsd_by_height=material.corpus.gsd_by_height,
+            ground=material.ground,
             length_px=round(material.corpus.length_px / material.zoom, 1),
             window_px=round(chosen.detector.side_px / material.zoom),
             zoom=material.zoom,
