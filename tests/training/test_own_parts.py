@@ -47,8 +47,8 @@ def test_a_network_a_loss_and_a_callback_of_ones_own_train_a_model_that_counts(d
     found = lizardseg.count(tmp_path / "new.png", model.folder, tmp_path / "results").detections
     assert sorted(one.label for one in found) == sorted(CLASSES[kind] for kind, _ in discs)
 
-    touch = {**QUICK, "stages": [{"name": "none", "epochs": 1, "steps": [0]}], "predict.precision": "f32"}
-    child = lizardseg.train(disc_labels, tmp_path / "child", init=model.folder, settings=touch)
+    touch = {**QUICK, "stages": [{"name": "none", "epochs": 1, "learning_rate": 1e-5}], "predict.precision": "f32"}
+    child = lizardseg.train(disc_labels, tmp_path / "child", init=model.folder, settings=touch, minutes=0.01)
     assert len(lizardseg.Predictor(child).detect(rgb)) == 9
     with pytest.raises(ConfigError, match="pass the network again"):
         lizardseg.train(disc_labels, tmp_path / "again", config=model.folder / "config.yaml")

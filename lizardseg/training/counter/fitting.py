@@ -170,7 +170,7 @@ class _Fitter:
         model = uncalibrated_model(folder, corpus, self._config)
         folds, trained_by, calibrated_by = len(corpus.folds), None, None
         if self._run.deadline:
-            self._cost = self._cost or estimate_calibration(model, networks, held_out, self._config)
+            self._cost = self._cost or estimate_calibration(model, networks, held_out, self._config, self._parts.first)
             trained_by, calibrated_by = fold_deadlines(self._run.deadline, self._cost, folds - number, folds > 1)
         config = _for_fold(self._config, number) if self._is_one_of_several(number) else self._config
         parts = replace(self._parts, held_out=(corpus.folds[number][1], corpus)) if number < folds else self._parts

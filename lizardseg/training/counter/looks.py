@@ -224,16 +224,21 @@ def train_look(
     outcome = train_stages(
         network, task, config.stages, folder / f"{look}.npz", deadline, [*callbacks, *parts.callbacks]
     )
-    save_look(network, look, folder, None if second else parts.first)
+    save_look(network, look, folder, parts.first)
     return outcome
 
 
 def save_look(network: keras.Model, look: Look, folder: Path, own: OwnNetwork | None = None) -> None:
     network.save(folder / f"{look}.keras")
-    if own:
-        own.export(folder / f"{look}.onnx")
+    export_look(network, folder / f"{look}.onnx", own)
+
+
+def export_look(network: keras.Model, path: Path, own: OwnNetwork | None = None) -> None:
+    """`own` is the training's own network, if it has one."""
+    if own and network is own.network:
+        own.export(path)
     else:
-        write_onnx(network, folder / f"{look}.onnx")
+        write_onnx(network, path)
 
 
 def with_steps_taken(config: Config, look: Look, outcome: Outcome) -> Config:

@@ -15,9 +15,10 @@ import numpy as np
 from lizardseg.config import Config
 from lizardseg.machine import cores
 from lizardseg.models.folder import Look, Model
-from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.predict.runtime import load_network
 from lizardseg.training.counter.calibration import QUANTIZATION_SAMPLES, TRIAL_ANIMALS, faster_precisions
+from lizardseg.training.counter.looks import export_look
+from lizardseg.training.counter.own_network import OwnNetwork
 from lizardseg.training.counter.validation import ValidationImage
 from lizardseg.training.engine.checkpoints import SPARE_SHARE
 
@@ -42,13 +43,17 @@ class CalibrationCost:
 
 
 def estimate_calibration(
-    model: Model, networks: Mapping[Look, "keras.Model"], images: Sequence[ValidationImage], config: Config
+    model: Model,
+    networks: Mapping[Look, "keras.Model"],
+    images: Sequence[ValidationImage],
+    config: Config,
+    own: OwnNetwork | None = None,
 ) -> CalibrationCost:
     """By exporting and timing the untrained networks on the CPU, where calibration runs whatever device trains."""
     quantized = any("int8" in precision.values() for precision in faster_precisions(model, config))
     fixed_s, s_per_px = 0.0, dict[Look, float]()
     for look, network in networks.items():
-        export_s, compile_s, s_per_px[look] = _time_network(model, look, network)
+        export_s, compile_s, s_per_px[look] = _time_network(model, look, network, own)
         fixed_s += export_s + SEARCHES * compile_s
         if quantized:
             side_px = model.window_px if look == "second" else config.data.crop_px
@@ -65,11 +70,13 @@ def estimate_calibration(
     return CalibrationCost(fixed_s, (first_look_s + (1 + trial_passes) * pass_s) / cores())
 
 
-def _time_network(model: Model, look: Look, network: "keras.Model") -> tuple[float, float, float]:
+def _time_network(
+    model: Model, look: Look, network: "keras.Model", own: OwnNetwork | None
+) -> tuple[float, float, float]:
     """The seconds to export it, to compile it, and to run it on a pixel with one core."""
     picture = np.zeros((1, TIMED_PX, TIMED_PX, 3), np.uint8)
     began = time.monotonic()
-    write_onnx(network, model.graph(look))
+    export_look(network, model.graph(look), own)
     exported = time.monotonic()
     run = load_network(model, look, on="CPU")
     run(picture)
