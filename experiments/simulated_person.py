@@ -17,6 +17,7 @@ from scipy.spatial.distance import cdist
 SCREEN = {"width": 1366, "height": 768}
 ANSWER_S, PLOT_S = 2, 20
 PATIENCE_MS = 600_000
+COMFORTABLE_PX = 60  # an animal's length on screen
 OUT_OF_REACH = 1e9
 _VIEWER = "(await import('./static/viewer/viewer.js')).viewer"
 
@@ -38,14 +39,16 @@ def open_browser() -> Iterator[Browser]:
 
 
 class Screen:
-    """The page, in the pixels of the image that it shows."""
+    """The page, in the pixels of the image that it shows. `waited_s`: how long it has kept the person waiting."""
 
     def __init__(self, page: Page) -> None:
-        self.page = page
+        self.page, self.waited_s = page, 0.0
 
     def settle(self) -> None:
         """Wait until all is saved and drawn."""
+        began = time.monotonic()
         expect(self.page.locator("body")).to_have_attribute("aria-busy", "false", timeout=PATIENCE_MS)
+        self.waited_s += time.monotonic() - began
 
     def go(self, address: str) -> None:
         arrival = "new Promise((done) => { addEventListener('hashchange', () => done()); location.hash = to })"
@@ -109,16 +112,34 @@ class Person:
         """Animals taken at random, the first few of them from snout to tail."""
         animals = [(self._names.index(name), animal) for name, own in self._truth.items() for animal in own]
         for done, at in enumerate(self._rng.permutation(len(animals))[:many]):
-            number, (x, y, length_px) = animals[at]
-            self.screen.go(f"mark/{number}")
-            self.screen.look_at(x, y, 60 / length_px)
-            if done < measured:
-                self._page.keyboard.press("m")
-                self.screen.drag(x - length_px / 2, y, x + length_px / 2, y)
-            else:
-                self._page.keyboard.press("c")
-                self.screen.click(x, y, shift=True)
-            self.spent_s["marks"] += ANSWER_S
+            self._mark(*animals[at], measure=done < measured)
+
+    def measure_marked(self, many: int) -> None:
+        """Drag from snout to tail on some of the animals that suggestions have found."""
+        marked = []
+        for number, name in enumerate(self._names):
+            places = [(mark["x"], mark["y"]) for mark in self.screen.get(f"marks/{number}")["view"]["marks"]]
+            animals = self._truth.get(name, ())
+            marked += [
+                (number, Animal(*places[at], animals[own].length_px)) for at, own in pair_up(places, animals).items()
+            ]
+        for number, animal in marked[:many]:
+            self._mark(number, animal, measure=True)
+
+    def _mark(self, number: int, animal: Animal, measure: bool) -> None:
+        x, y, length_px = animal
+        self.screen.go(f"mark/{number}")
+        self.screen.look_at(x, y, max(COMFORTABLE_PX / length_px, 1))
+        self._page.keyboard.press("m" if measure else "c")
+        if measure:
+            self.screen.drag(x - length_px / 2, y, x + length_px / 2, y)
+        else:
+            self.screen.click(x, y, shift=True)
+        self.spent_s["marks"] += ANSWER_S
+
+    @property
+    def elapsed_s(self) -> float:
+        return self.spent_s.total() + self.screen.waited_s
 
     def _is_new_animal(self, image: str, xy: Sequence[float], counted: Sequence[Sequence[float]]) -> bool:
         """Whether a place adds an animal to those that the `counted` places stand for."""
@@ -133,23 +154,25 @@ class Person:
         places = self.screen.get("suggestions")["view"]
         for at, place in enumerate(places):
             if self._is_new_animal(place["image"]["name"], (place["x"], place["y"]), place["known"]):
-                self._page.locator("#grid .crop").nth(at).click()
+                self._page.locator("#grid .crop").nth(at).click(timeout=PATIENCE_MS)
         self.screen.press("#save-grid")
         self.spent_s["suggestions"] += ANSWER_S * len(places)
         return len(places)
 
-    def train_and_count(self, minutes: float) -> None:
+    def train_and_count(self, minutes: float | None) -> None:
         self.screen.go("train")
-        self._page.fill("#minutes", str(minutes))
+        self._page.fill("#minutes", str(minutes or ""))
         self.screen.press("#train")
         self.await_count()
 
     def await_count(self) -> None:
+        began = time.monotonic()
         while (job := self.screen.get("status")["status"]["project"]["job"])["stage"] in ("training", "counting"):
             time.sleep(0.5)
         if job["stage"] != "done":
             raise RuntimeError(job["error"])
         expect(self._page.locator("#counted")).to_be_visible(timeout=PATIENCE_MS)
+        self.screen.waited_s += time.monotonic() - began
 
     def review_next(self) -> bool:
         """Do what the page shows next. Returns whether there was anything."""

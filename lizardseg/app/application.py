@@ -1,6 +1,5 @@
 """One open folder: its session, report, suggestions and job, and who holds it when."""
 
-import functools
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -84,6 +83,7 @@ class Application:
         jobs = self._idle_jobs()
         comparison.remember_count(self.session)
         with self.report.lock:
+            self.report.rebuild()
             self._holding.close()
             try:
                 jobs.start(train, rounds.counting_options(self.session, model))
@@ -173,7 +173,7 @@ class Application:
 
 def _open_ledger(results: Results, places: Sequence[PathLike]) -> Ledger:
     """Check that the images are there, and record where, for `report` and `train`."""
-    moved = functools.reduce(with_images_in, places, results)
+    moved = with_images_in(results, places) if places else results
     ledger = Ledger(moved)
     require_images(moved, ledger.numbers)
     if moved.inputs != results.inputs:

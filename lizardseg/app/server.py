@@ -75,7 +75,7 @@ def _serve(
             pass
     if application.report.error:
         raise WriteError(f"{application.report.error}; your answers are saved, so run `lizardseg report` afterwards")
-    if application.session.results is None:
+    if not application.report.path.is_file():
         return None
     log.info("Report: %s", application.report.path)
     return estimate(application.session.folder)

@@ -89,7 +89,7 @@ def require_images(results: Results, reviewed: Mapping[Source, int]) -> None:
                 raise _changed(item)
 
 
-def with_images_in(results: Results, images: PathLike) -> Results:
+def with_images_in(results: Results, images: PathLike | Sequence[PathLike]) -> Results:
     """Point each input at the file in `images` with its name and content, and the most folders in common.
 
     An input with no such file stays as it is. Raises ImageError if two would do equally well.

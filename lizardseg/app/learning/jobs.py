@@ -15,6 +15,11 @@ from lizardseg.files import locked
 
 _WORKER = "lizardseg.app.learning.job_worker"
 _END_WAIT_S = 10
+# Ctrl-C then reaches only the application, which pauses the job.
+_APART: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 
 
 class Jobs:
@@ -51,10 +56,7 @@ class Jobs:
         if self.is_running and not self._has_worker():
             with self._log.open("ab") as log:
                 command = [sys.executable, "-P", "-m", _WORKER, str(self._folder)]
-                # In a session of its own, Ctrl-C reaches only the application, which then pauses it.
-                self._process = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-                )
+                self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **_APART)
 
     def poll(self) -> None:
         """A job counts as running until its worker has gone, and has let go of the folder."""

@@ -53,14 +53,14 @@ class Suggester:
     def warm_up_soon(self) -> None:
         def quietly() -> None:
             with suppress(LizardsegError):  # It is said when a suggestion is wanted.
-                self._warm_up()
+                self.warm_up()
 
         if not self._warm_up_timer:
             self._warm_up_timer = threading.Timer(WARM_UP_AFTER_S, quietly)
             self._warm_up_timer.daemon = True
             self._warm_up_timer.start()
 
-    def _warm_up(self) -> None:
+    def warm_up(self) -> None:
         with self._warming:
             from lizardseg.training.counter.few_clicks.look_alikes import warm_up
 
@@ -77,7 +77,7 @@ class Suggester:
             raise ConfigError(f"Mark at least {LEAST_ANIMALS} animals first.")
         if not labels.lengths and not self._project.animal:
             raise ConfigError("Drag from snout to tail on one animal first, so that their size is known.")
-        self._warm_up()
+        self.warm_up()
         with tempfile.TemporaryDirectory() as folder:
             yield labels.write(Path(folder)) | {"bands": self._project.bands}
 
@@ -88,7 +88,7 @@ class Suggester:
             return []
         with self._viewing:
             found = self._fitted_look_alikes(self._labels()).within(Path(item.path).resolve(), window)
-        return self._views(self._unanswered(found))
+        return self._views(self._unanswered(self._on_imagery(found)))
 
     def _fitted_look_alikes(self, labels: LabelSet) -> "LookAlikes":
         from lizardseg.training.counter.few_clicks.look_alikes import LookAlikes
@@ -127,7 +127,7 @@ class Suggester:
             found = self._from_model() if self._project.model and len(labels.animals) < MODEL_UNTIL_ANIMALS else []
             if not found and (not self._project.model or len(labels.animals) >= LEAST_ANIMALS):
                 found = self._from_marks(labels)
-            self._pool = self._unanswered([*waiting, *found])
+            self._pool = self._unanswered([*waiting, *self._on_imagery(found)])
 
     def _from_marks(self, labels: LabelSet) -> list["Suggestion"]:
         project = self._project
@@ -147,6 +147,11 @@ class Suggester:
             if found and time.monotonic() > until:
                 break
         return sorted(found, key=lambda one: -one.score)[: 2 * GRID]
+
+    def _on_imagery(self, found: Iterable["Suggestion"]) -> list["Suggestion"]:
+        """A find at the very edge can lie on nodata, where nothing may be marked."""
+        images, pixels = self._session.images, self._session.tiles.pixels
+        return [one for one in found if pixels.has_imagery_at(images.at(one.image), one.x, one.y)]
 
     def _unanswered(self, found: Iterable["Suggestion"]) -> list["Suggestion"]:
         """Those that lie apart from every answer, and from those before them."""

@@ -74,7 +74,7 @@ async function poll() {
   try {
     await get("status");
   } catch (error) {
-    return say(error.message);
+    return $("message").hidden && say(error.message);
   }
   if (isStale() && !isSaving() && !isLoading) load();
 }

@@ -91,6 +91,8 @@ class PixelReader:
         with self.raster(number) as raster:
             if not (0 <= x < raster.width and 0 <= y < raster.height):
                 return False
+            if raster.path.suffix.lower() in (".jpg", ".jpeg") and not raster.grid:
+                return True  # A photo has no nodata, and is slow to decode.
             return raster.read(Window(int(x), int(y), int(x) + 1, int(y) + 1)).valid is None
 
     def close(self) -> None:
