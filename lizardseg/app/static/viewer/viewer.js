@@ -7,7 +7,7 @@ import { levelFor, stateOf, tilesOver, topLevel, want } from "./tiles.js";
 const MOST_SCALE = 32;
 const SHARP_PIXELS_FROM = 8;
 const SCALE_BAR_PX = 130;
-const REST_MS = 500;
+const REST_MS = 300;
 const STEP_SHARE = 0.4; // of the view, for an arrow key
 
 // `scale` is screen pixels to one of the image's. A layer may have:

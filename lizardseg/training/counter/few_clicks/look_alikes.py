@@ -10,25 +10,35 @@ import numpy as np
 
 from lizardseg.config import Config
 from lizardseg.imagery import Window
+from lizardseg.predict.runtime import Network
 from lizardseg.training.counter.few_clicks.asking import Suggestion, suggestion_from
 from lizardseg.training.counter.few_clicks.clicks import read_clicks
 from lizardseg.training.counter.few_clicks.features import extract, load_extractor
 from lizardseg.training.counter.few_clicks.finds import LOGIT
-from lizardseg.training.counter.few_clicks.probe import probe_sample, scan
-from lizardseg.training.counter.few_clicks.tiles import sample_tiles, tiles_over
+from lizardseg.training.counter.few_clicks.probe import fit_probe, scan
+from lizardseg.training.counter.few_clicks.tiles import TileSample, sample_tiles, tiles_over
 from lizardseg.training.counter.options import TrainOptions
 from lizardseg.training.engine import backend
 
-GROUND_MEGAPIXELS, MOST_MARKS = 1, 20
+GROUND_MEGAPIXELS, MOST_MARKS = 1, 12
+EFFORT = 0.2  # of a full probe's, since a person is waiting
 WINDOW_MEGAPIXELS = 2.5  # as the networks see them; of a larger window, only the middle is searched
 LEAST_LIKENESS = 0.25  # a look-alike outscores this share of the marks, each as scored without it
 MOST_IN_A_WINDOW = 60
 
 
-def warm_up(config: Config) -> None:
+def warm_up(config: Config) -> Network:
     """Load and compile the encoder, which takes longer than any search. Raises ModelError if it cannot be fetched."""
     backend.start(config)
-    extract(load_extractor(config.second_look.encoder), np.zeros((1, 32, 32, 3), np.uint8))
+    extractor = load_extractor(config.second_look.encoder)
+    extract(extractor, np.zeros((1, 32, 32, 3), np.uint8))
+    return extractor
+
+
+def _marked_tiles(sample: TileSample) -> TileSample:
+    numbers, renumbered = np.unique(sample.marks[:, 0].astype(int), return_inverse=True)
+    marks = np.column_stack([renumbered, sample.marks[:, 1:]])
+    return replace(sample, tiles=tuple(sample.tiles[number] for number in numbers), marks=marks)
 
 
 class LookAlikes:
@@ -38,9 +48,10 @@ class LookAlikes:
         given, rng = TrainOptions.from_keywords(**options), np.random.default_rng(config.seed)
         clicks = read_clicks(given.labelled, given.pasted, config)
         self._clicks, self._sample = clicks, sample_tiles(clicks, GROUND_MEGAPIXELS, rng, MOST_MARKS)
-        self._probe, found = probe_sample(self._sample, config, rng)
-        self._extractor = load_extractor(config.second_look.encoder)
-        self._least_logit = np.quantile(found.held_out[self._sample.labels >= 0], LEAST_LIKENESS)
+        self._extractor = warm_up(config)
+        self._probe = fit_probe(self._extractor, self._sample, rng, EFFORT)
+        held_out = scan(self._extractor, self._probe, _marked_tiles(self._sample)).held_out
+        self._least_logit = np.quantile(held_out[self._sample.labels >= 0], LEAST_LIKENESS)
 
     def within(self, image: Path, window: Window) -> Sequence[Suggestion]:
         """The unmarked look-alikes in a window that lies inside an image, likeliest first."""

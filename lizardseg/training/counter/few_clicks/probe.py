@@ -90,12 +90,12 @@ def probe_sample(
     return probe, scan(extractor, probe, sample)
 
 
-def fit_probe(extractor: Network, sample: TileSample, rng: np.random.Generator) -> Probe:
-    """Raises LabelError if the marked animals are no more like each other than like the ground."""
+def fit_probe(extractor: Network, sample: TileSample, rng: np.random.Generator, effort: float = 1) -> Probe:
+    """`effort` scales the views. Raises LabelError if the marks are no more like each other than like the ground."""
     generator, is_animal = pseudo_labelled(sample, AUGMENT), sample.labels >= 0
-    views = int(np.clip(VIEWS_IN_ALL // len(sample.marks), LEAST_VIEWS, MOST_VIEWS))
+    views = int(np.clip(effort * VIEWS_IN_ALL // len(sample.marks), LEAST_VIEWS, effort * MOST_VIEWS))
     marks = _features(extractor, partial(_mark_view, generator), sample.marks.repeat(views, axis=0), rng)
-    sites = np.array([generator.anywhere(rng) for _ in range(GROUND_VIEWS)])
+    sites = np.array([generator.anywhere(rng) for _ in range(int(effort * GROUND_VIEWS))])
     ground = _features(extractor, partial(_ground_view, generator), sites, rng)
     if len(ground) < GROUND_VIEWS:
         raise LabelError("the imagery has too little unmarked ground to learn from; add more with --images DIR")
