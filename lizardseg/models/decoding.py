@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from lizardseg.config import Positive, Section
 
@@ -27,6 +27,9 @@ class Decoding(Section):
     tta_above: Positive | None = Field(None, description="So do peaks up to this far above it; null is all of them.")
     tta_margins: tuple[Logits, Logits] = Field(
         (0.6, 0.3), description="After two and after four views, a logit this near the threshold gets as many again."
+    )
+    flood_from: PositiveInt | None = Field(
+        None, description="Past these candidates in a tile, faint ones are looked at only if a surer one is an animal."
     )
     near_miss: Fraction = Field(0.4, description="Detections are kept for review down to this share of the threshold.")
     nms_distance: Fraction = Field(0.3, description="Centres within this share of their boxes' sides are one animal.")

@@ -49,13 +49,31 @@ class SecondLook:
         per_side = self._decoding.mask_windows_per_side if lone_mask else self._decoding.windows_per_side
         self._spacing_px = window_px / per_side
         self._cover = Cover(window_px, window_px / 2 - self._spacing_px, windows_only=exhaustive)
+        self._flood_from = None if exhaustive else self._decoding.flood_from
         self._network = load_network(model, model.deciding_look, None, window_px, device)
 
     def look(self, rgb: np.ndarray, scan: Scan) -> list[Blend]:
         """What the network sees about a scan's candidates."""
-        if not len(scan.candidates):
+        threshold = logit(self._model.threshold)
+        surest, faint = self._surest_and_faint(scan, threshold)
+        blends = self._look_at(rgb, scan, surest)
+        # On ground that is new to it, the first look can pass on every pebble.
+        if len(faint) and any(len(self._peaks(blend, scan, threshold)) for blend in blends):
+            blends += self._look_at(rgb, scan, faint)
+        return blends
+
+    def _surest_and_faint(self, scan: Scan, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """The (x, y) of the candidates. None is faint unless they may be a flood."""
+        ranked = scan.candidates[np.argsort(-scan.candidates[:, 2], kind="stable")]
+        flood, sure = self._flood_from, np.count_nonzero(ranked[:, 2] >= threshold)
+        # With many sure ones this is a colony, which costs less in one go.
+        first = len(ranked) if flood is None or sure > flood else flood
+        return ranked[:first, :2], ranked[first:, :2]
+
+    def _look_at(self, rgb: np.ndarray, scan: Scan, xy: np.ndarray) -> list[Blend]:
+        if not len(xy):
             return []
-        regions = self._cover.of(scan.candidates[:, :2])
+        regions = self._cover.of(xy)
         groups = overlapping_groups(regions, (1 - self._decoding.blend_within) * self._model.window_px)
         return [self._look_at_group(rgb, scan, group) for group in groups]
 

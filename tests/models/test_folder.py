@@ -41,6 +41,7 @@ def test_a_model_of_format_1_is_searched_as_it_was_calibrated(tmp_path):
         "tta_below": 0.9,
         "tta_above": None,
         "tta_margins": (0.6, 0.3),
+        "flood_from": None,
         "near_miss": 0.4,
         "nms_distance": 0.3,
         "nms_least_px": 2,

@@ -97,6 +97,17 @@ def test_the_closer_the_call_the_more_views_it_gets(tmp_path, tta_above, off_thr
     assert len(shapes) == views
 
 
+@pytest.mark.parametrize(("animals", "exhaustive", "looked_at"), [(0, False, 5), (1, False, 12), (0, True, 12)])
+def test_a_flood_of_faint_candidates_is_given_up_unless_an_animal_is_among_the_surest(
+    tmp_path, animals, exhaustive, looked_at
+):
+    spots = [(48 + 96 * (n % 4), 48 + 96 * (n // 4)) for n in range(12)]
+    rgb = scene(0, 0, spots[:animals], onto=scene(384, 288, spots, strength=0.45))
+    searcher = Searcher(replace(make_model(tmp_path), decoding=Decoding(flood_from=5)), exhaustive=exhaustive)
+    found = searcher.search(Pixels(rgb, None)).detections
+    assert (len(found), len(places(found))) == (looked_at, animals)
+
+
 def test_only_the_first_looks_doubt_changes_the_score(tmp_path):
     pixels = Pixels(scene(100, 100, [(50, 50)]), None)
     (alone,) = Searcher(make_model(tmp_path / "second-only")).search(pixels).detections

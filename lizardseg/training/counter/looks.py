@@ -38,6 +38,8 @@ from lizardseg.training.engine.stages import Batch, Outcome, Task, planned_steps
 LEAST_WINDOW_PX, MOST_WINDOW_PX = 80, 320
 DILATED_HALO_PX = 48  # a rate of 12 at stride 4
 MOST_VALIDATION_BATCHES = 16  # after each epoch, for a user's callbacks
+CLOSE_CALL = 0.6  # logits from the threshold within which another view is likely to change a call
+FLOOD_ALLOWANCES, LEAST_FLOOD = 4, 16  # a flood is so many times the false candidates allowed, and so many in a tile
 MINING_EVERY = 3  # epochs
 MINING_PIXELS = {"first": 48e6, "second": 8e6}  # the most in one search
 MINING_SHARE = 0.25  # of the pixels trained on so far in the stage, so that short trainings search less
@@ -65,7 +67,14 @@ def window_side(config: Config, corpus: Corpus) -> int:
 def decoding_for(config: Config) -> Decoding:
     """How a new model searches. A tile's halo holds all that the dilated taps of its core reach."""
     reaches_far = config.model.own or (config.preset == "fast" and config.model.dilates_finely)
-    return Decoding(halo_px=DILATED_HALO_PX) if reaches_far else Decoding()
+    flood_from = max(math.ceil(FLOOD_ALLOWANCES * config.predict.false_candidates), LEAST_FLOOD)
+    return Decoding(
+        halo_px=DILATED_HALO_PX if reaches_far else Decoding().halo_px,
+        tta_below=CLOSE_CALL,
+        tta_above=CLOSE_CALL,
+        tta_margins=(CLOSE_CALL / 2, CLOSE_CALL / 4),
+        flood_from=flood_from,
+    )
 
 
 def uncalibrated_model(folder: Path, corpus: Corpus, config: Config) -> Model:
