@@ -23,7 +23,6 @@ from lizardseg.labels.sets import labelled_set
 log = logging.getLogger(__name__)
 SHEET_PREFIX = "contact-sheet"
 MIN_PIXELS = 30
-OVERHEAD_SHARE = 0.8  # of rendered animals, those that are whole and seen from above, as by a drone
 SCRAP_SHARE = 0.15  # a part of a mask smaller than this share of the largest is a scrap of it, not another animal
 GRABCUT_PX = TEXTURE_PX = 256
 Segment = Callable[[np.ndarray, Window | None], np.ndarray]
@@ -46,11 +45,11 @@ def grabcut(rgb: np.ndarray, box: Window | None) -> np.ndarray:
     return mask
 
 
-def render_cutouts(animal: str, count: int, seed: int) -> list[Cutout]:
+def render_cutouts(animal: str, count: int, seed: int, whole: bool = False) -> list[Cutout]:
+    """With `whole`, each is entire and seen from above."""
     if animal.lower() != "lizard":
         raise ConfigError(f"--animal {animal}: only 'lizard' can be rendered; use --photos for other animals")
-    rngs = (np.random.default_rng([seed, number]) for number in range(count))
-    sprites = (render_lizard(rng, whole=rng.random() < OVERHEAD_SHARE) for rng in rngs)
+    sprites = (render_lizard(np.random.default_rng([seed, number]), whole=whole) for number in range(count))
     return [Cutout(sprite, "lizard", f"rendered-{number}") for number, sprite in enumerate(sprites)]
 
 

@@ -91,7 +91,8 @@ def fit(data: FewClicksData, config: Config, run: Run, own_callbacks: Sequence[C
     )
     # The gate, precision and threshold at which a count best gives back the marks and the pseudo-labels.
     calibrator = Calibrator(config, sample.length_px, density=None)
-    as_seen, found = calibrator.calibrate(as_seen, _calibration_images(sample, generator, config.seed), generator)
+    images = _calibration_images(sample, generator, config.seed)
+    as_seen, found = calibrator.calibrate(as_seen, images, generator, run.deadline)
     checked = self_check(as_seen, sample, found, outcome.total_steps, timed=bool(deadline))
     model = replace(
         as_seen,
@@ -139,7 +140,8 @@ def _calibration_images(sample: TileSample, generator: Generator, seed: int) -> 
         if pixels > CALIBRATION_MEGAPIXELS * 1e6 or animals > CALIBRATION_ANIMALS:
             break
         piece = generator.pieces[number]
-        images.append(ValidationImage(partial(labelled, sample.tiles[number], piece)))
+        make = partial(labelled, sample.tiles[number], piece)
+        images.append(ValidationImage(make, pixels=piece.pixels, animals=len(piece.hulls)))
         pixels, animals = pixels + piece.pixels, animals + len(piece.hulls)
     return images
 

@@ -27,7 +27,8 @@ def with_stand_ins(sample: TileSample, animal: str, rng: np.random.Generator) ->
     if not sample.tiles:
         raise ImageError("the imagery holds nothing but nodata; check it with `lizardseg inspect`")
     seed, lengths = int(rng.integers(2**31)), tuple(share * sample.length_px for share in SIZE_RANGE)
-    compositor = Compositor(render_cutouts(animal, STAND_INS, seed), Compose(length_px=lengths, **PLAIN_SIGHT))
+    cutouts = render_cutouts(animal, STAND_INS, seed, whole=True)
+    compositor = Compositor(cutouts, Compose(length_px=lengths, **PLAIN_SIGHT))
     middle = (TILE_PX / 2, TILE_PX / 2)
     note, tiles = Annotation(sample.classes[0], "point", shapely.Point(middle)), []
     for index in range(STAND_INS):
