@@ -8,7 +8,7 @@ COPY setup.cfg constraints.txt ./
 RUN python3 -m venv /opt/lizardseg \
     && python3 -c "import configparser; c = configparser.ConfigParser(); c.read('setup.cfg'); \
 print(c['options']['install_requires'], c['options.extras_require']['cluster'])" \
-    | grep -vE '^(huggingface_hub|keras|nncf|tensorflow)\b' > counting.txt \
+    | grep -vE '^(huggingface_hub|keras|nncf|tensorflow|tf2onnx)\b' > counting.txt \
     && /opt/lizardseg/bin/pip install --no-cache-dir --constraint constraints.txt --requirement counting.txt
 COPY pyproject.toml README.md ./
 COPY lizardseg lizardseg

@@ -13,7 +13,7 @@ _DISK_FULL = (
     *("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full"),
     "not enough space on the disk",
 )
-_TRAINING_LIBRARIES = ("huggingface_hub", "keras", "nncf", "tensorflow")
+_TRAINING_LIBRARIES = ("huggingface_hub", "keras", "nncf", "tensorflow", "tf2onnx")
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,11 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
+import requests
 
 import lizardseg
+from lizardseg.app import server
+from lizardseg.app.application import opened_review
 from lizardseg.cli._main import main
 from lizardseg.errors import RemoteError
 from lizardseg.imagery import Raster, write_picture
@@ -159,14 +162,28 @@ def test_https_needs_a_trusted_certificate_and_its_query_is_kept_nowhere(tmp_pat
     subprocess.run([*command.split(), *names], check=True, capture_output=True)
     tls.load_cert_chain(pem)
     caplog.set_level(logging.DEBUG)
-    with serving(cog(tmp_path / "www/site.tif").parent, tls) as server:
+    with serving(cog(tmp_path / "www/site.tif").parent, tls) as secure:
         with pytest.raises(lizardseg.LizardsegError, match="certificate is not trusted"):
-            lizardseg.count(f"{server.url}/site.tif", model, tmp_path / "out")
+            lizardseg.count(f"{secure.url}/site.tif", model, tmp_path / "out")
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(pem))
         options = {"overlays": True, "probability": True}
-        results = lizardseg.count(f"{server.url}/site.tif?sig=SECRET", model, tmp_path / "out", **options)
+        results = lizardseg.count(f"{secure.url}/site.tif?sig=SECRET", model, tmp_path / "out", **options)
         require_images(results, {})
     assert_found(results, ANIMALS)
-    assert results.inputs[0].path == f"{server.url}/site.tif"
+    assert results.inputs[0].path == f"{secure.url}/site.tif"
     assert (tmp_path / "out/overlays/site-boxes.jpg").exists()
     assert b"SECRET" not in everything_written(tmp_path / "out") + caplog.text.encode()
+
+
+def test_the_review_page_shows_a_remote_mosaic_again_after_an_outage(web, model, tmp_path):
+    cog(web.folder / "site.tif")
+    lizardseg.count(f"{web.url}/site.tif", model, tmp_path / "out")
+    with server.serving(opened_review(tmp_path / "out")) as (address, _):
+
+        def crop(x):
+            return requests.get(f"{address}crops/0", {"window": [x, x, x + 64, x + 64]}, timeout=300)
+
+        web.trouble = lambda span: 503
+        assert "HTTP 503" in crop(400).text
+        web.trouble = lambda span: None
+        assert crop(400).headers["content-type"].startswith("image/")

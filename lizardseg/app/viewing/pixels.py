@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from lizardseg.app.images import Images
-from lizardseg.errors import ImageError
+from lizardseg.errors import ImageError, RemoteError
 from lizardseg.imagery import Pixels, Raster, Window
 from lizardseg.imagery.chunks import ChunkCache
 from lizardseg.imagery.windows import Patch
@@ -64,7 +64,11 @@ class PixelReader:
             self._open[number] = self._open.pop(number, None) or self._images.open(number)
             if len(self._open) > _OPEN_FILES:
                 self._open.popitem(last=False)[1].close()
-            yield self._open[number]
+            try:
+                yield self._open[number]
+            except RemoteError:  # It would fail for good, and the server may come back.
+                self._open.pop(number).close()
+                raise
 
     def read(self, number: int, window: Window, shrink: float = 1) -> np.ndarray:
         """RGB of a window, which may reach beyond the image. Raises ImageError."""

@@ -128,7 +128,7 @@ def settle_edits(geopackage: Path) -> None:
 def _publish(stage: Path, folder: Path) -> None:
     settle_edits(folder / "detections.gpkg")
     names = [path.relative_to(stage) for path in stage.rglob("*") if path.is_file()]
-    for path in {*(folder / name for name in (*names, *_KEPT)), *_pictures(folder)}:
+    for path in {*(folder / name for name in (*names, *map(Path, _KEPT))), *_pictures(folder)}:
         require_closed(path)
     for parent in {name.parent for name in names}:
         (folder / parent).mkdir(exist_ok=True)
