@@ -54,7 +54,7 @@ def animal_lengths(session: Session) -> Lengths | None:
 
 def typical_length_px(session: Session, number: int) -> float | None:
     lengths = animal_lengths(session)
-    return lengths and lengths.typical_at(session.images.item(number).gsd_m)
+    return lengths.typical_at(session.images.item(number).gsd_m) if lengths else None
 
 
 @lru_cache(1)

@@ -40,7 +40,7 @@ class Session:
 
     def show_count(self, ledger: Ledger | None, why_not: str = "") -> None:
         """Put a count up for review, or take it down."""
-        self.results, self._ledger, self.why_no_review = ledger and ledger.results, ledger, why_not
+        self.results, self._ledger, self.why_no_review = ledger.results if ledger else None, ledger, why_not
         if ledger:
             self.images.include(ledger.results.inputs)
         self._records = {record.id: record for record in self.store.read()}
@@ -131,3 +131,4 @@ class Session:
     def forget_history(self) -> None:
         self._history.clear()
         self._step.clear()
+        self.changed_at = time.monotonic()

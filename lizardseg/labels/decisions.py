@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar, cast, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args
 
 from lizardseg.errors import ResultsError
 from lizardseg.files import PathLike
@@ -249,16 +249,17 @@ class Decisions:
 
     def looked(self, image: str) -> list[tuple[int, int]]:
         """The (column, row) of each cell of an image that has been on screen."""
-        if not self.path.is_file():
-            return []
-        with self._open() as db:
-            return db.execute("SELECT col, row FROM looked WHERE image = ?", (image,)).fetchall()
+        return self._read_looked("SELECT col, row FROM looked WHERE image = ?", image)
 
     def looked_images(self) -> set[str]:
+        return {image for (image,) in self._read_looked("SELECT DISTINCT image FROM looked")}
+
+    def _read_looked(self, query: str, *parameters: str) -> list[Any]:
         if not self.path.is_file():
-            return set()
-        with self._open() as db:
-            return {image for (image,) in db.execute("SELECT DISTINCT image FROM looked")}
+            return []
+        with self._open(write=False) as db:
+            has_table = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'looked'").fetchone()  # Format 1 has none.
+            return db.execute(query, parameters).fetchall() if has_table else []
 
     def add_looked(self, image: str, cells: Iterable[tuple[int, int]]) -> None:
         with self._open() as db:
@@ -277,7 +278,7 @@ def _row(entry: ReviewRecord) -> tuple[str, str, str]:
 
 
 def _parse(number: int, source: str, kind: str, text: str) -> ReviewRecord:
-    body = {name: tuple(value) if isinstance(value, list) else value for name, value in json.loads(text).items()}
+    body: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in json.loads(text).items()}
     body |= {"id": number, "source": Source(*json.loads(source)), "pending": tuple(Spot(*s) for s in body["pending"])}
     if kind != "mark":
         return AreaSearch(**body) if kind == "area" else PlotSearch(**body)

@@ -8,11 +8,13 @@ import csv
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import lizardseg
+from lizardseg.labels.decisions import Change, Decisions
 
 
 @pytest.fixture
@@ -57,3 +59,12 @@ def test_the_samples_of_format_1_still_give_their_estimate(folder):
     assert (e.animals, e.low, e.high) == (7, 4, 17)
     # The three lizards that were drawn were a skink, unsure and no animal.
     assert [lizardseg.estimate(folder, label).animals for label in ("lizard", "skink")] == [4, 3]
+
+
+def test_an_answer_of_format_1_can_be_changed_and_the_others_stay(folder):
+    store = Decisions(folder)
+    first, *others = store.read()
+    assert store.looked("site.tif") == []
+    changed = replace(first, verdict="unsure")
+    store.apply([Change(first, changed)])
+    assert Decisions(folder).read() == [changed, *others]

@@ -30,8 +30,8 @@ class _Progress(logging.Handler):
         self._training_since = time.monotonic() - state.spent_s
 
     def emit(self, record: logging.LogRecord) -> None:
-        if hasattr(record, "share_searched"):
-            self._state.share, self._state.left_s = record.share_searched, record.left_s
+        if "share_searched" in (extra := vars(record)):
+            self._state.share, self._state.left_s = extra["share_searched"], extra["left_s"]
 
     def enter(self, stage: Stage, error: str = "") -> None:
         with self._saving:

@@ -65,8 +65,8 @@ class LabelSet:
         classes, notes = sorted({mark.spot.label for _, mark in animals}), []
         for number, mark in animals:
             side, (x, y) = round(mark.length_px or self.length_px(number), 2), mark.spot.xy
-            note = {"category_id": classes.index(mark.spot.label) + 1, "area": round(side**2, 2), "iscrowd": 0}
-            note |= {"bbox": [round(x - side / 2, 2), round(y - side / 2, 2), side, side]}
+            box, category = [round(x - side / 2, 2), round(y - side / 2, 2), side, side], classes.index(mark.spot.label)
+            note = {"category_id": category + 1, "bbox": box, "area": round(side**2, 2), "iscrowd": 0}
             notes.append((number, note if mark.ends else note | {"keypoints": [x, y, 2], "num_keypoints": 1}))
         return self._coco_file(names, notes, classes)
 

@@ -52,6 +52,7 @@ class Suggester:
 
     def warm_up_soon(self) -> None:
         def quietly() -> None:
+            list(self._session.images.readable())  # Thousands of headers would otherwise be read with the session held.
             with suppress(LizardsegError):  # It is said when a suggestion is wanted.
                 self.warm_up()
 

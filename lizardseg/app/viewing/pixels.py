@@ -61,7 +61,9 @@ class PixelReader:
     def raster(self, number: int) -> Iterator[Raster]:
         """An open image, for one thread at a time."""
         with self._lock:
-            self._open[number] = self._open.pop(number, None) or self._images.open(number)
+            if number not in self._open:
+                self._open[number] = self._images.open(number)
+            self._open.move_to_end(number)
             if len(self._open) > _OPEN_FILES:
                 self._open.popitem(last=False)[1].close()
             try:
