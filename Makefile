@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Each worker may load TensorFlow, so memory limits how many are worth having.
+PYTEST := $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4
 
 .PHONY: install demo test test-all test-remote lint
 
@@ -11,10 +13,10 @@ demo: install
 	$(BIN)/lizardseg demo
 
 test: install
-	$(BIN)/python -m pytest -q -m "not slow"
+	$(PYTEST) -m "not slow"
 
-test-all: install
-	$(BIN)/python -m pytest -q
+test-all: test
+	$(PYTEST) -m slow
 
 test-remote: install
 	.ci/isolated $(BIN)/python -m pytest -q tests/remote

@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent
 VENV = ROOT / os.environ.get("VENV", ".venv")
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-TASKS = {"install": [], "demo": ["lizardseg", "demo"], "test": ["pytest", "-q", "-m", "not slow"]}
+TASKS = {"install": [], "demo": ["lizardseg", "demo"], "test": ["pytest", "-q", "-n", "2", "-m", "not slow"]}
 OLDEST, NEWEST = (3, 11), (3, 14)
 
 

@@ -7,6 +7,17 @@ import pytest
 from lizardseg.imagery import write_picture
 from tests.discs import TINY, disc_scene
 
+FIXTURES_THAT_TRAIN = {"trained", "detector", "offline"}
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` and pytest-xdist read the marks.
+def pytest_collection_modifyitems(items):
+    """Each file's tests go to one worker, and so do all that share `trained`: then no fixture is built twice."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("trained" if "trained" in item.fixturenames else item.path.stem))
+        if FIXTURES_THAT_TRAIN.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

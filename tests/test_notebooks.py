@@ -15,6 +15,7 @@ def test_a_notebook_is_stored_without_outputs_and_uses_only_the_public_api(path)
         assert not re.search(r"(from|import) lizardseg\.|from lizardseg ", cell.source)
 
 
+@pytest.mark.slow
 def test_the_notebooks_run(tmp_path, monkeypatch):
     """In one kernel, to load TensorFlow once, and with hardly any training, so any score must pass for learning."""
     cells = [nbformat.v4.new_code_cell("import lizardseg.predict.suitability as s; s.LEAST_F1 = 0")]

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -6,21 +7,29 @@ import pytest
 
 from lizardseg.cli._main import main
 from tests.guard import run_guarded
+from tests.standin import make_model
 
 DEMO = """
 import sys
+from lizardseg import demo_survey
 from lizardseg.cli._main import main
-sys.exit(main(["demo", "--minutes", "0.4"]) or sys.modules.get("openvino_telemetry") or "comet_ml" in sys.modules)
+demo_survey.FRAMES = 16
+demo_survey._STEPS["stages.subtle.epochs"] = 3
+sys.exit(main(["demo"]) or sys.modules.get("openvino_telemetry") or "comet_ml" in sys.modules)
 """
 
 
-def test_the_demo_runs_offline_from_rendering_to_report(tmp_path):
+@pytest.mark.slow
+def test_the_demo_runs_offline_from_rendering_to_report_and_finds_its_lizards(tmp_path):
+    """With a fraction of its frames and steps."""
     done, attempts, guarded = run_guarded(tmp_path, "-c", DEMO, COMET_API_KEY="unused")
     assert guarded
     assert attempts == []
     assert done.returncode == 0, done.stderr
     summary = json.loads((tmp_path / "lizardseg-demo" / "results" / "summary.json").read_text())
     assert f"Counted {summary['count']} lizards; the truth is 40" in done.stdout
+    assert 28 <= summary["count"] <= 52
+    assert float(re.search(r"F1 ([\d.]+)", done.stdout)[1]) >= 0.6
     assert summary["area_ha"] == pytest.approx(4096 * 3072 * 0.002**2 / 1e4, rel=0.002)
     assert "open sand" in (tmp_path / "lizardseg-demo" / "results" / "report.html").read_text()
     assert "tensorflow" not in done.stderr.lower()
@@ -37,6 +46,11 @@ def test_evaluate_prints_one_json_object(trained, disc_labels, capsys):
     assert {"precision", "recall", "f1", "count_error", "jaccard", "accuracy"} <= set(
         json.loads(capsys.readouterr().out)
     )
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return make_model(tmp_path_factory.mktemp("model"))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +71,7 @@ def test_evaluate_prints_one_json_object(trained, disc_labels, capsys):
         ("train {labels} --out {here}/m --config {here}/absent.yaml", "absent.yaml"),
         ("train {labels} --out {here}/m --encoder {here}", "not an encoder"),
         ("train {labels} --out {here}/m --encoder none --valid {labels}", "in both"),
-        ("train {labels} --out {here}/m --expected-per-ha 30", "--gsd-mm"),
+        ("train {labels} --out {here}/m --complete --expected-per-ha 30", "--gsd-mm"),
         ("train --animal lizard --out {here}/m", "--ground"),
         ("train --animal lizard --ground {labels} --out {here}/m", "--length-px"),
         ("train --animal lizard --ground {labels} --length-cm 9 20 --out {here}/m", "--gsd-mm"),
@@ -71,9 +85,9 @@ def test_evaluate_prints_one_json_object(trained, disc_labels, capsys):
         ("demo --out {here}/m --minutes -1", "--minutes"),
     ],
 )
-def test_a_mistake_gets_one_line_and_changes_nothing(arguments, message, trained, disc_labels, tmp_path, capsys):
+def test_a_mistake_gets_one_line_and_changes_nothing(arguments, message, model, disc_labels, tmp_path, capsys):
     (tmp_path / "cut.json").write_text((disc_labels / "labels.json").read_text()[:500])
-    assert main(arguments.format(here=tmp_path, labels=disc_labels, model=trained.folder).split()) > 0
+    assert main(arguments.format(here=tmp_path, labels=disc_labels, model=model.folder).split()) > 0
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert [path.name for path in tmp_path.iterdir()] == ["cut.json"]

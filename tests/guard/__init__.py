@@ -11,7 +11,9 @@ def run_guarded(folder, *arguments, **variables):
     """
     log = folder / "guard.log"
     kept = {key: value for key, value in os.environ.items() if not key.startswith(("CI", "PYTEST", "HF_", "COMET_"))}
-    environment = {**kept, **variables, "PYTHONPATH": str(Path(__file__).parent), "GUARD_LOG": str(log)}
+    here = Path(__file__).parent
+    paths = os.pathsep.join(map(str, (here, here.parents[1])))  # The guard, and this checkout's package.
+    environment = {**kept, **variables, "PYTHONPATH": paths, "GUARD_LOG": str(log)}
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
     lines = log.read_text().splitlines()

@@ -132,6 +132,7 @@ def test_a_video_that_is_cut_short_is_reported_and_nothing_readable_writes_nothi
     assert not (tmp_path / "b").exists()
 
 
+@pytest.mark.slow
 def test_the_whole_pipeline_trains_a_segmenter_and_cuts_animals_from_boxes(disc_labels, backgrounds, tmp_path):
     shutil.copytree(disc_labels, tmp_path / "boxed")
     coco = json.loads((disc_labels / "labels.json").read_text())
@@ -156,6 +157,7 @@ def test_fine_tuning_starts_from_the_parent(detector, disc_labels, tmp_path):
         lizardseg.train_detector(disc_labels, tmp_path / "n", init=detector.folder, backbone="resnet18")
 
 
+@pytest.mark.slow
 def test_darknet_weights_for_other_classes_get_new_heads(disc_labels, tmp_path):
     source = yolo.to_darknet(yolo.build_yolo(5, DetectorSection(backbone="darknet")))
     darknet.write_weights(tmp_path / "five.weights", source)

@@ -35,6 +35,7 @@ def leaderboard(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_an_offline_sweep_ranks_real_trials_and_attempts_no_connection(disc_labels, tmp_path):
     (tmp_path / "sweep.yaml").write_text(EXAMPLE)
     command = ["sweep", "sweep.yaml", disc_labels, "--out", "out", "--jobs", 2, "--comet", "offline"]
@@ -55,6 +56,7 @@ def test_an_offline_sweep_ranks_real_trials_and_attempts_no_connection(disc_labe
     assert len([*(tmp_path / "cache").glob("*.h5")]) == 1
 
 
+@pytest.mark.slow
 def test_comets_optimizer_drives_real_trials_and_hears_from_a_pruned_one(server, disc_labels, tmp_path, monkeypatch):
     monkeypatch.setattr(sweeping, "UNPRUNED", 0)
     monkeypatch.setattr(sweeping, "hopeless", lambda plan, records, record: record.parameters["seed"] == 5)

@@ -33,6 +33,7 @@ def test_a_model_learns_to_count_each_class(trained, unseen_discs):
     assert not (trained.folder / ".training").exists()
 
 
+@pytest.mark.slow
 def test_a_budgeted_run_is_repeated_exactly_from_its_config_even_when_killed(disc_labels, tmp_path, monkeypatch):
     settings = {**TINY, "predict.precision": "f32", "compose.own_outlines": True, "stages.*.dropout": 0.1}
     first = train_briefly(disc_labels, tmp_path / "a", settings=settings, minutes=0.1)
@@ -97,6 +98,7 @@ def test_epochs_share_the_time_that_is_left(tmp_path, monkeypatch):
     assert (outcome.steps(0), clock[0]) == ((10, 5, 5), 1030)
 
 
+@pytest.mark.slow
 def test_the_paper_preset_is_cross_validated_and_refitted(disc_labels, unseen_discs, tmp_path):
     one_stage = [{"name": "only", "learning_rate": 0.01, "positive_share": 0.8, "epochs": 1, "steps": 120}]
     settings = {**ONE_LOOK, "model.levels": 2, "stages": one_stage}
@@ -163,6 +165,7 @@ def test_labelled_animals_are_not_taught_as_ground(disc_labels, tmp_path, partia
         lizardseg.train(disc_labels, tmp_path, ground=disc_labels, partial=partial)
 
 
+@pytest.mark.slow
 def test_photos_and_ground_alone_train_a_counter(disc_labels, unseen_discs, tmp_path):
     rng = np.random.default_rng(0)
     for number in range(5):
@@ -187,6 +190,7 @@ def test_photos_and_ground_alone_train_a_counter(disc_labels, unseen_discs, tmp_
     assert lizardseg.evaluate(unseen_discs, model)["f1"] > 0.85
 
 
+@pytest.mark.slow
 def test_a_segmenter_learns_to_cut_animals_from_boxes(disc_labels, tmp_path):
     settings = {"second_look.filters": 8, "data.crop_px": 32, "stages.0.epochs": 2, "stages.0.steps": 60}
     scores = lizardseg.train_segmenter(disc_labels, tmp_path / "s", encoder="none", settings=settings)

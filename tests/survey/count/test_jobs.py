@@ -287,6 +287,7 @@ def test_without_dask_the_extra_is_named(site, model, out, monkeypatch):
 
 
 @posix
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, model, out, monkeypatch):
     pytest.importorskip("distributed")
     import psutil

@@ -28,6 +28,7 @@ QUICK = {
 }
 
 
+@pytest.mark.slow
 def test_unflagged_clicks_among_many_animals_train_a_model_that_counts_them_all(
     colony, other_colony, encoder, tmp_path, caplog
 ):
@@ -50,6 +51,7 @@ def test_unflagged_clicks_among_many_animals_train_a_model_that_counts_them_all(
     assert f"rests on only {CLICKS} marked animals" in message
 
 
+@pytest.mark.slow
 def test_long_animals_are_shrunk_for_the_networks_and_reported_where_they_are(encoder, tmp_path):
     large, other = (write_colony(tmp_path / str(seed), seed, frames=2, zoom=8) for seed in (0, 1))
     lengths = tuple(8 * px for px in LENGTHS)
@@ -70,12 +72,14 @@ def test_long_animals_are_shrunk_for_the_networks_and_reported_where_they_are(en
     assert all(other.is_animal(one.image, one.x_px, one.y_px, reach=50) for one in found)
 
 
+@pytest.mark.slow
 def test_complete_labels_are_not_taken_for_partial(colony, encoder, tmp_path):
     given = LabelOptions(colony.truth, images=colony.images)
     options = TrainOptions(given, PasteOptions(length_px=LENGTHS), ConfigOptions(encoder=encoder))
     assert not looks_partial(options, Run(tmp_path / "model").unclocked)
 
 
+@pytest.mark.slow
 def test_clicks_with_nothing_in_common_are_refused_and_leave_no_folder(colony, encoder, tmp_path):
     rng = np.random.default_rng(0)
     places = [(f"{number % 8}.png", *rng.uniform(20, 236, 2).round(1).tolist()) for number in range(8)]
@@ -102,6 +106,7 @@ def test_options_that_need_complete_labels_are_refused(colony, tmp_path, option,
         lizardseg.train(colony.clicks, tmp_path / "model", images=colony.images, partial=True, **option)
 
 
+@pytest.mark.slow
 def test_suggestions_are_new_and_their_answers_are_labels(colony, encoder, tmp_path):
     options = {"length_px": LENGTHS, "encoder": encoder, "count": 20}
     first = lizardseg.suggest(colony.clicks, colony.images, **options)
