@@ -33,6 +33,7 @@ class Model:
     `gsd_by_height`: whether `gsd_m` rests on a drone's recorded height, which may not be its height above the ground.
     `search_scale`: imagery at `gsd_m` is shrunk to this share of its size for the networks; `window_px` is in their
     pixels, and `length_px` in the imagery's. `ground`: a description of the ground that it learned on, if it has one.
+    `training`: the size of the training sample, for a report's methods.
 
     The fields are the keys of model.json, checked against these types on loading. One that is added needs a default
     under which earlier models behave as they did.
@@ -61,6 +62,7 @@ class Model:
     gsd_by_height: bool = False
     search_scale: Annotated[float, Field(gt=0, le=1)] = 1.0
     ground: GroundDescription | None = None
+    training: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def settings(self) -> Config:

@@ -36,6 +36,18 @@ class Part:
     pieces: tuple[Piece, ...]
     cutouts: tuple[Cutout, ...]
 
+    def describe(self, fine_tuned: bool) -> dict[str, float]:
+        """As a training sample, for `Model.training`."""
+        rendered = sum(cutout.source.startswith("rendered-") for cutout in self.cutouts)
+        return {
+            "images": len({piece.truth.path for piece in self.pieces}),
+            "megapixels": round(sum(piece.source.width * piece.source.height for piece in self.pieces) / 1e6, 2),
+            "animals": sum(len(piece.hulls) for piece in self.pieces),
+            "cutouts": len(self.cutouts) - rendered,
+            "rendered": rendered,
+            "fine_tuned": fine_tuned,
+        }
+
 
 @dataclass(frozen=True)
 class Corpus:

@@ -66,6 +66,8 @@ def fit(
     pieces, cache = data.corpus.everything.pieces, data.corpus.cache
     ground = describe_images([piece.pixels for piece in pieces], lambda number: cache.pixels(pieces[number]))
     model, predictions = _Fitter(data, config, run, on_scores, parts or Parts()).fit()
+    trained_on = data.corpus.everything if len(data.corpus.folds) > 1 else data.corpus.folds[0][0]
+    model = replace(model, training=trained_on.describe(fine_tuned=data.parent is not None))
     return finish_model(replace(model, ground=ground), predictions, run)
 
 

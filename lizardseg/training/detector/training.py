@@ -29,6 +29,7 @@ from lizardseg.predict.detecting import AP_FLOOR, BoxSearcher
 from lizardseg.predict.evaluation import Case, score_boxes, score_cases
 from lizardseg.predict.runtime import cpu_precisions
 from lizardseg.predict.segmenting import load_segmenter
+from lizardseg.training.corpus import Part
 from lizardseg.training.cross_fitting import ALL_KEPT, cross_fit
 from lizardseg.training.detector.data import Material, cut_out, prepare
 from lizardseg.training.engine.backend import load_keras
@@ -167,6 +168,7 @@ def train_detector(
             window_px=round(chosen.detector.side_px / material.zoom),
             zoom=material.zoom,
             picture_px=material.picture_px,
+            training=Part((*material.train, *material.backgrounds), tuple(cutouts)).describe(fine_tuned=bool(init)),
         )
         model = _validated(run, model, material, scored, len(cutouts))
         save_model(model)
