@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from lizardseg.imagery import Georef, encode_picture, write_picture
+from lizardseg.survey.report.gallery import MOST_PICTURED
 from lizardseg.survey.report.reporting import report
 from lizardseg.survey.results import Candidate, Input, Results
 
@@ -29,13 +30,13 @@ def measure(folder: Path, images: int, detections: int) -> str:
         Candidate(str(i % images), x, y, score, "lizard", x - 9, y - 9, x + 9, y + 9, 18, None, None, score / 4, True)
         for i, (x, y, score) in enumerate(rng.uniform((0, 0, 0.5), (4000, 3000, 1), (detections, 3)).tolist())
     ]
-    crops = {(one.image, one.x_px, one.y_px): encode_picture(preview[:128, :128]) for one in found[:100]}
-    start = time.perf_counter()
+    crops = {(one.image, one.x_px, one.y_px): encode_picture(preview[:128, :128]) for one in found[:MOST_PICTURED]}
+    start = time.process_time()
     path = report(Results(folder, tuple(inputs), tuple(found), ("lizard",), 0.5, {}, {}), crops=crops)
-    return f"{time.perf_counter() - start:.2f} s, {path.stat().st_size / 1e6:.2f} MB"
+    return f"{time.process_time() - start:.2f} s, {path.stat().st_size / 1e6:.2f} MB"
 
 
 if __name__ == "__main__":
-    for images, detections in ((1, 30), (1, 100_000), (3000, 100_000)):
+    for images, detections in ((1, 30), (1, 2000), (1, 100_000), (3000, 100_000)):
         with tempfile.TemporaryDirectory() as scratch:
             print(f"{images} inputs, {detections} detections: {measure(Path(scratch), images, detections)}")
