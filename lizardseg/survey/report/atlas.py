@@ -72,7 +72,8 @@ def _parts(drawn: Map, names: Iterator[str]) -> list[Part]:
         in_inset = (xy[own] - middle) * zoom + inset / 2
         places = zip(own, in_inset.round(1).tolist(), _label_places(in_inset, _INSET_TEXT, inset), strict=True)
         animals = [
-            Numbered(drawn.places[i][0], number, *at, xy[i].tolist()) for number, (i, *at) in enumerate(places, 1)
+            Numbered(drawn.places[i][0], number, at, label, xy[i].tolist())
+            for number, (i, at, label) in enumerate(places, 1)
         ]
         box, view = (_box(middle, size) for size in (extent + _LEAST_PART_PX, inset / zoom))
         found.append(Part(next(names), box, label_xy, view, animals))
