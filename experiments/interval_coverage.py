@@ -144,7 +144,7 @@ def print_recounts(many: int) -> None:
 def main(surveys: int = 1000) -> None:
     print_coverage(surveys)
     print_short_reviews(surveys)
-    print_recounts(surveys // 5)
+    print_recounts(surveys // 10)
 
 
 if __name__ == "__main__":

@@ -260,6 +260,7 @@ SAMPLE = {"images": 12, "megapixels": 4.5, "animals": 310, "cutouts": 0, "render
         ({"validation": {"few_clicks": {**FEW_CLICKS, "second_look": "probe"}}}, "frozen features", "second network"),
         ({"training": SAMPLE}, "12 images (4.5 megapixels) with 310 labelled animals, and on composites", "cut from"),
         ({}, "training sample is not recorded", "trained on"),
+        ({"config": {"model": {"own": "mask"}, "second_look": {"encoder": "imagenet"}}}, "a custom", "U-Net"),
     ],
 )
 def test_the_methods_say_what_the_model_learned_from(tmp_path, model, said, unsaid):
