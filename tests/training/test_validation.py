@@ -49,6 +49,16 @@ def test_scores_come_from_frames_that_did_not_choose_their_threshold(tmp_path):
     assert scores["threshold"] == model.threshold
 
 
+def test_false_detections_on_empty_ground_are_cross_fitted_too(tmp_path):
+    cases = [frame(name, [0.97] * 20, []) for name in "ab"]
+    ground = [frame("quiet", [], [0.1] * 30), frame("cluttered", [], [0.8] * 30)]
+    predictions, calibrator = Predictions(cases, ground, True), Calibrator(Config(), 20, density=1)
+    model = replace(make_model(tmp_path), threshold=calibrator.threshold(predictions))
+    scores = calibrator.scores(predictions, model)
+    assert model.threshold > 0.8
+    assert scores["false_per_100_megapixels"] == pytest.approx(100 * 30 / (2 * 1980 * 100 / 1e6), rel=0.01)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_lone_image_is_cut_into_parts_that_add_up(seed):
     rng = np.random.default_rng(seed)
