@@ -3,7 +3,8 @@
     python -m experiments.speed_inputs FOLDER [NAME...] [--data DATA]
 
 Without names, all but the three hectares, which take 14 GB. The lizards are rendered, one a megapixel; put mosaics of
-your own in their place to time those. The penguins, seals and lava are real, and need DATA: see docs/speed.md.
+your own in their place to time those. The frame and the sparse files are cut from mosaic.tif.
+The penguins, seals and lava are real, and need DATA: see docs/speed.md.
 """
 
 import argparse
@@ -23,11 +24,12 @@ from lizardseg.compose.append import Compositor
 from lizardseg.compose.extract import render_cutouts
 from lizardseg.config import Compose
 from lizardseg.demo_survey import CORNER, CRS, GSD_M, render_scene
-from lizardseg.imagery import read_picture, write_picture
+from lizardseg.imagery import Raster, Window, read_picture, write_picture
 
 CELL_PX, KINDS_OF_CELL = 1000, 24  # not a power of two, so that animals fall on the seams of tiles
 NEW_GROUND_PX, LAVA_CELL_PX = 8000, 300
 SPARSE_GROUND_PX, FRAME_PX = (4096, 3072), (5472, 3648)
+SPARSE_CORNER_PX = 9216
 PEBBLES_A_CELL = 6000
 TILED = {"tiled": True, "blockxsize": 512, "blockysize": 512}
 LAYOUTS: dict[str, dict[str, Any]] = {
@@ -93,14 +95,19 @@ def mosaic(cells: Callable[[], list[np.ndarray]], side: int, layout: str, path: 
     write_rows(path, collage(cells(), side, side), (side, side), **LAYOUTS[layout], **PLACED)
 
 
+def corner_of(path: Path, size: tuple[int, int]) -> np.ndarray:
+    with Raster(path) as raster:
+        return raster.read(Window(0, 0, *size)).rgb
+
+
 def sparse(side: int, path: Path) -> None:
     """13 megapixels of ground, and no tile stored anywhere else."""
-    rows = collage(lizard_cells(), *SPARSE_GROUND_PX)
-    write_rows(path, rows, (side, side), side // 2048 * 512, sparse_ok=True, **LAYOUTS["deflate"], **PLACED)
+    rows = [corner_of(path.with_name("mosaic.tif"), SPARSE_GROUND_PX)]
+    write_rows(path, rows, (side, side), SPARSE_CORNER_PX, sparse_ok=True, **LAYOUTS["deflate"], **PLACED)
 
 
 def frame(path: Path) -> None:
-    write_picture(path, np.vstack(list(collage(lizard_cells(), *FRAME_PX))))
+    write_picture(path, corner_of(path.with_name("mosaic.tif"), FRAME_PX))
 
 
 def penguins(data: Path, path: Path) -> None:
