@@ -66,6 +66,9 @@ class Network(Section):
     use_bias: bool = Field(False, description="Bias in the `paper` convolutions.")
     atrous_batch_norm: bool = Field(True, description="Batch norm in the dilated blocks.")
     shrink: Literal[1, 2, 4] = Field(1, description="The `fast` first look sees imagery this many times smaller.")
+    shrink_to_px: Positive | None = Field(
+        None, description="Raises `shrink` as far as leaves the typical animal this long."
+    )
     own: Literal["mask", "centres"] | None = Field(
         None, description="Set by `train(network=...)`: what that network, which replaces this one, finds animals by."
     )
@@ -249,9 +252,13 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_shrink(self) -> Self:
-        if self.model.shrink > 1 and (self.preset == "paper" or self.model.own or not self.second_look.enabled):
+        if self.model.shrink > 1 and not self.can_shrink:
             raise ValueError("a model.shrink above 1 needs the fast preset and its second look")
         return self
+
+    @property
+    def can_shrink(self) -> bool:
+        return self.preset == "fast" and not self.model.own and self.second_look.enabled
 
     @property
     def masks_only(self) -> bool:

@@ -18,6 +18,7 @@ from lizardseg.training.counter.calibration import (
     expected_density,
     usual_gate,
 )
+from lizardseg.training.counter.preparation import with_shrink
 from lizardseg.training.counter.validation import Predictions, ValidationImage
 from tests.standin import make_model, scene
 
@@ -66,3 +67,11 @@ def test_a_cheaper_search_is_kept_only_if_it_holds_the_score(tmp_path, faint, ga
     model, config = replace(make_model(tmp_path), window_px=96), load_config(settings=["predict.precision=f32"])
     model = Calibrator(config, model.length_px, None).economise(model, 0.4, [image])
     assert (model.gate, model.window_px) == (gate, 64)
+
+
+@pytest.mark.parametrize(
+    ("preset", "length_px", "shrink"), [("fast", 55, 1), ("fast", 72, 2), ("fast", 300, 4), ("paper", 300, 1)]
+)
+def test_the_first_look_is_shrunk_as_far_as_the_animals_allow(preset, length_px, shrink):
+    config = load_config(settings=["model.shrink_to_px=28"], preset=preset)
+    assert with_shrink(config, length_px).model.shrink == shrink

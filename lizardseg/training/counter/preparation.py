@@ -89,6 +89,7 @@ def prepare_data(
     with downloading():
         encoder = {} if source and parent and parent.has_second_look else encoder_weights(source, ENCODERS)
     corpus = build_corpus(labelled, valid, ground, cutouts, (gsd_m, sizes), split_config, parent, given.bands)
+    config = config if parent else with_shrink(config, corpus.length_px)
     rendered_only = not (given.sources or given.valid or pasted.photos)
     return TrainingData(corpus, config, parent, encoder, density, rendered_only, validation_settings)
 
@@ -140,6 +141,15 @@ def with_lengths(config: Config, pasted: PasteOptions, gsd_m: float | None, scal
     else:
         return config
     return load_config(config, {"compose.length_px": [round(px, 1) for px in lengths]})
+
+
+def with_shrink(config: Config, length_px: float) -> Config:
+    """The config with its first look as coarse as `model.shrink_to_px` allows for animals of this length."""
+    least_px = config.model.shrink_to_px
+    if not (least_px and config.can_shrink):
+        return config
+    allowed = [shrink for shrink in (2, 4) if length_px / shrink >= least_px]
+    return load_config(config, {"model.shrink": max([config.model.shrink, *allowed])})
 
 
 def _longest_animal(config: Config, ground: Sequence[LabelledImage], sizes: Sequence[tuple[int, int]]) -> float:
