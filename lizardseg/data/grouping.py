@@ -75,10 +75,17 @@ def photo_groups(photos: Sequence[LabelledImage]) -> list[str]:
 
 
 def cutout_groups(cutouts: Sequence[Cutout]) -> list[str]:
-    """Each cut-out's group: its photo, together with any other that gave a copy of one of its cut-outs."""
+    """Each cut-out's group: its photo, with any copies of that, or of the cut-out's own file.
+
+    Cut-outs are not compared by their looks, since one species gives many that are alike.
+    """
+    photos = {cutout.source: cutout.texture for cutout in cutouts if cutout.texture is not None}
+    names, thumbnails = list(photos), [thumbnail_of(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)) for rgb in photos.values()]
+    links = [(names[first], names[second]) for first, second, _ in copies(thumbnails)]
+    first_with = dict[bytes, str]()
+    links += [(c.source, first_with.setdefault(c.rgba.tobytes(), c.source)) for c in cutouts if c.texture is None]
     sources = [cutout.source for cutout in cutouts]
-    bodies = (cv2.cvtColor(cutout.rgba, cv2.COLOR_RGBA2GRAY) * (cutout.rgba[..., 3] / 255) for cutout in cutouts)
-    joined = _components(sources, [(sources[a], sources[b]) for a, b, _ in copies([*map(thumbnail_of, bodies)])])
+    joined = _components(sources, links)
     return [joined[source] for source in sources]
 
 

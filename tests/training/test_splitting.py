@@ -106,8 +106,13 @@ def test_copies_stay_with_their_originals_and_nothing_is_lost(strangers):
 def test_copies_of_a_photo_are_one_source_of_cutouts_and_of_outlines(strangers):
     (first, second, *_), (rgb, other, *_) = strangers
     photos = {"a": rgb, "b": other, "a again": np.ascontiguousarray(rgb[::-1])}
-    cutouts = [Cutout(cv2.cvtColor(own, cv2.COLOR_RGB2RGBA), "lizard", name) for name, own in photos.items()]
+    cutouts = [Cutout(np.zeros((9, 9, 4), np.uint8), "lizard", name, own) for name, own in photos.items()]
     assert cutout_groups(cutouts) == ["a", "b", "a"]
+    files = [
+        Cutout(np.full((9, 9, 4), shade, np.uint8), "lizard", name)
+        for name, shade in zip("xyz", (1, 2, 1), strict=True)
+    ]
+    assert cutout_groups(files) == ["x", "y", "x"]
     groups = photo_groups([first, second, copy_of(first, rgb, mirrored=False)])
     assert groups[0] == groups[2] != groups[1]
 
