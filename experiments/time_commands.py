@@ -177,7 +177,7 @@ def measure(command: str, arguments: list[object]) -> str:
             if line.startswith("Review at "):
                 review_one_plot(line.split()[-1])
     seconds = time.perf_counter() - start
-    if job.returncode:
+    if job.returncode and "learned nothing" not in said:  # ten steps may not, and are timed all the same
         sys.exit(f"{command} failed:\n{said}")
     for left in map(Path, ("out", "cache")):
         shutil.rmtree(left) if left.is_dir() else left.unlink(missing_ok=True)

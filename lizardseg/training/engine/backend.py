@@ -1,5 +1,6 @@
 """Starting Keras, quietly, repeatably and within a GPU memory cap; and opening its files safely."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -35,6 +36,20 @@ def _muffled() -> Iterator[None]:
             os.close(kept)
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keras's import makes objects that last, and searching them for garbage takes a seventh of its time."""
+    pausing = gc.isenabled() and "keras" not in sys.modules
+    if pausing:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if pausing:
+            gc.freeze()
+            gc.enable()
+
+
 def start(config: AnyConfig) -> AnyConfig:
     """Import and set up Keras. Returns the config with `mixed_precision` decided."""
     pays = _set_up(config.gpu_memory_mb)
@@ -58,7 +73,7 @@ def _set_up(gpu_memory_mb: int | None) -> bool:
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(cores() if cores() > 2 else 1))
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(cores()))
     cv2.setNumThreads(0)  # samples are too small to share out, and its idle threads would spin on the trainer's cores
-    with _muffled():
+    with _muffled(), _uncollected():
         import keras
 
         if keras.backend.backend() != "tensorflow":

@@ -27,10 +27,11 @@ def orthogonalised(step: Any, dtype: str = "float32") -> Any:
     matrix = ops.reshape(step, (-1, step.shape[-1]))
     x = ops.cast(matrix / (ops.sqrt(ops.sum(matrix * matrix)) + 1e-12), dtype)
     a, b, c = _QUINTIC
-    diagonal = ops.cast(a * np.eye(x.shape[1], dtype=np.float32), dtype)
+    identity = np.eye(x.shape[1], dtype=np.float32)
+    a, b, c = (ops.cast(ops.convert_to_tensor(value), dtype) for value in (a * identity, b * identity, c))
     for _ in range(_ITERATIONS):
         gram = ops.transpose(x) @ x
-        x = x @ (diagonal + b * gram + c * (gram @ gram))
+        x = x @ (a + gram @ (b + c * gram))
     return ops.reshape(ops.cast(x, step.dtype), step.shape) * math.sqrt(max(matrix.shape))
 
 

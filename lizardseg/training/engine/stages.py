@@ -146,14 +146,14 @@ class _Scheduler:
         self, batches: Iterator[Batch], length: "_EpochLength", rate: float, bar: tqdm
     ) -> tuple[int, dict[str, float]]:
         """The steps taken, and the means of their loss and metrics. It stops if the loss is not finite."""
-        compiled, optimizer = self._trainer.compiled, self._trainer.optimizer
+        optimizer = self._trainer.optimizer
         taken = int(optimizer.iterations)  # in this stage
         steps, means, done = 0, {"loss": 0.0}, length.share_done(0)
         while done < 1 and math.isfinite(means["loss"]) and not self._keras.stopped:
             if taken + steps < WARM_UP_STEPS:
                 optimizer.learning_rate = rate * (taken + steps + 1) / WARM_UP_STEPS
             self._keras.begin_step(steps)
-            for name, value in compiled.train_on_batch(*next(batches), return_dict=True).items():
+            for name, value in self._trainer.step(*next(batches)).items():
                 means[name] = (steps * means.get(name, 0.0) + value) / (steps + 1)
             self._keras.end_step(steps, means)
             steps += 1

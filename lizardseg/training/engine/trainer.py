@@ -43,7 +43,7 @@ class Trainer:
         seed: Sequence[int] = (0,),
         mixed_precision: bool = False,
     ) -> None:
-        self.network, self._mixed_precision = network, mixed_precision
+        self.network, self._mixed_precision, self._has_stepped = network, mixed_precision, False
         self._seeds = np.random.default_rng(seed)
         self._dropouts: list[StagedDropout] = []
         self._copied: list[tuple[keras.Layer, keras.Layer]] = []
@@ -88,6 +88,20 @@ class Trainer:
         self.optimizer.begin(stage)
         for dropout in self._dropouts:
             dropout.share.assign(stage.dropout)
+
+    def step(self, inputs: Any, targets: Any) -> dict[str, float]:
+        """Train on one batch. Returns its loss and metrics."""
+        if not self._has_stepped and keras.backend.backend() == "tensorflow":
+            self._build_metrics(inputs, targets)
+        self._has_stepped = True
+        return self.compiled.train_on_batch(inputs, targets, return_dict=True)
+
+    def _build_metrics(self, inputs: Any, targets: Any) -> None:
+        """Keras makes their variables at first use, and TensorFlow traces a function twice if it makes any."""
+        x, y = keras.tree.map_structure(lambda batch: keras.ops.convert_to_tensor(batch[:1]), (inputs, targets))
+        outputs = self.compiled(x)
+        self.compiled.compute_loss(x, y, outputs)
+        self.compiled.compute_metrics(x, y, outputs)
 
     def publish(self) -> None:
         """Give the network the present weights."""
