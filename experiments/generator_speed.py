@@ -5,6 +5,9 @@ python experiments/generator_speed.py ARGUMENTS-OF-TRAIN...    (less --out)
 Each is timed alone, for a few seconds, and given for each second of processor time; pin the run to one core. The
 batches and the networks are those of the last stage of that training. Albumentations (the MIT package of that name,
 which this project does not depend on) is timed if it can be imported.
+
+A second table is by the clock, so it needs free cores: what `fit` receives from a data set with 1, 2, 4 ... workers.
+Its last column is the limit that the receiving process sets, however many workers there are.
 """
 
 import os
@@ -23,9 +26,10 @@ import numpy as np
 from lizardseg.cli._main import main as run_command
 from lizardseg.config import Config, load_config
 from lizardseg.data.generator import Generator
+from lizardseg.machine import cores
 from lizardseg.training.engine import backend
 
-SECONDS = 4
+SECONDS, WORKER_BATCHES = 4, 400
 
 
 class Measured(Exception):
@@ -71,6 +75,28 @@ def albumentations(generator: Generator, config: Config, rng: np.random.Generato
     return lambda: transform(**pairs[rng.integers(len(pairs))])
 
 
+def time_workers(generator: Generator, config: Config, batches: int = WORKER_BATCHES) -> None:
+    """Through `fit`, with a network that costs nothing."""
+    import keras
+
+    from lizardseg.data.dataset import CropDataset
+
+    network = keras.Sequential([keras.layers.Lambda(lambda x: x[:, :1, :1]), keras.layers.Dense(1)])
+    network.compile("sgd", lambda _, logits: keras.ops.mean(logits))
+    print("\n| Workers | Samples a second | For each second of the main process's time |\n|---|---|---|")
+    shape, clocks = (config.data.batch_size, config.data.crop_px), []
+    watch = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_: clocks.append((time.monotonic(), time.process_time()))
+    )
+    for workers in (1 << power for power in range(cores().bit_length())):
+        data = CropDataset(generator, config.stages[-1], shape, {"mask": 1}, config.seed, workers=workers)
+        clocks.clear()
+        network.fit(data, steps_per_epoch=min(batches, len(data)), callbacks=[watch], verbose=0)
+        timed = clocks[data.max_queue_size + 1 :]  # the first were made while the step was compiled
+        by_clock, by_main = shape[0] * (len(timed) - 1) / np.subtract(timed[-1], timed[0])
+        print(f"| {workers} | {by_clock:,.0f} | {by_main:,.0f} |", flush=True)
+
+
 def main() -> None:
     backend.start(load_config())
     from lizardseg.training.counter import fitting, looks
@@ -85,7 +111,7 @@ def main() -> None:
         count, side = batch[0].shape[:2]
         name = f"{task.name.capitalize()}, {side} px"
         report(f"{name}: generator, with targets", count, lambda: task.batch(rng, schedule[-1], no_negatives))
-        report(f"{name}: training step", count, lambda: trainer.compiled.train_on_batch(*batch))
+        report(f"{name}: training step", count, lambda: trainer.step(*batch))
         return stages.Outcome(no_negatives, [])
 
     def time_look(look: Any, network: Any, generator: Generator, config: Config, *rest: Any) -> stages.Outcome:
@@ -99,6 +125,7 @@ def main() -> None:
         report(f"Transforms alone, {side} px: generator", 1, lambda: plain.sample(rng, config.stages[-1], side))
         if find_spec("albumentations"):
             report(f"Transforms alone, {side} px: Albumentations", 1, albumentations(plain, config, rng))
+        time_workers(generator, config)
         raise Measured
 
     print("| | Samples a second |\n|---|---|")

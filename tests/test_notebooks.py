@@ -28,4 +28,8 @@ def test_the_notebooks_run(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     done = NotebookClient(nbformat.v4.new_notebook(cells=cells), kernel_name="python3").execute(cwd=tmp_path)
     printed = "".join(output.get("text", "") for cell in done.cells for output in cell.get("outputs", ()))
-    assert re.search(r"of 40 rendered lizards on 0.0050 ha.*for 20 drawn seals.*pasted beetles", printed, re.DOTALL)
+    assert re.search(
+        r"of 40 rendered lizards on 0.0050 ha.*for 20 drawn seals.*pasted beetles.*15 geese found of 15",
+        printed,
+        re.DOTALL,
+    )
