@@ -276,7 +276,8 @@ _PAPER = {
     "predict": {"averaging": "always", "tile_px": 512},
     "stages": [
         {**_ROUGH, "dropout": 0.2, "weight_decay": 0.05, "epochs": 6, "orthogonal_step": 0},
-        {**_SUBTLE, "dropout": 0.05, "hard_share": 0, "epochs": 12, "orthogonal_step": 0},
+        # The paper gives Nadam its default rate, which was 0.002 in the Keras of its day.
+        {**_SUBTLE, "learning_rate": 0.002, "dropout": 0.05, "hard_share": 0, "epochs": 12, "orthogonal_step": 0},
     ],
 }
 Settings = Mapping[str, Any] | Iterable[str]
