@@ -27,7 +27,10 @@ def train(
         Path | None, typer.Option(metavar="DIR", help="Photos with masks, to train the segmenter that cuts them out.")
     ] = None,
     segmenter: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="A trained segmenter. With neither, GrabCut is used.")
+        str | None, typer.Option(metavar="sam|MODEL", help="Cuts them out with no training. Default: GrabCut.")
+    ] = None,
+    cutouts: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Animals that are cut out already, as by `lizardseg extract`.")
     ] = None,
     backbone: Annotated[
         str | None, typer.Option(metavar="resnet18|darknet", help="Default: resnet18, from ImageNet weights.")
@@ -50,6 +53,7 @@ def train(
         images=images,
         masked=masked,
         segmenter=segmenter,
+        cutouts=cutouts,
         backgrounds=backgrounds,
         backbone=backbone,
         config=config,

@@ -13,11 +13,15 @@ import pytest
 
 import lizardseg
 from lizardseg.cli._main import main
+from lizardseg.compose.extract import gather_cutouts
+from lizardseg.config import load_config
 from lizardseg.errors import ConfigError, ImageError, LabelError, ModelError, OutputError
 from lizardseg.imagery import read_picture, write_picture
 from lizardseg.models import darknet, yolo
-from lizardseg.models.detector_config import DetectorSection
+from lizardseg.models.detector_config import DetectorConfig, DetectorSection
 from lizardseg.predict import blocks, detecting
+from lizardseg.training.detector.data import prepare, usable_cutouts
+from lizardseg.training.detector.training import DEFAULTS
 from tests.discs import disc_scene
 
 SMALL = {
@@ -150,6 +154,21 @@ def test_the_whole_pipeline_trains_a_segmenter_and_cuts_animals_from_boxes(disc_
         lizardseg.export(model, tmp_path / "m.weights")
 
 
+def test_given_cutouts_are_zoomed_like_their_photos_and_none_is_from_a_held_out_one(disc_labels, tmp_path):
+    lizardseg.extract(disc_labels, tmp_path / "cut")
+    cutouts = gather_cutouts(tmp_path / "cut")
+    config = load_config(None, {**SMALL, "detector.view": "whole"}, DEFAULTS, DetectorConfig)
+    material = prepare(lizardseg.read_labels(disc_labels).images, (), (), config, None)
+    material.corpus.cache.close()
+    usable = usable_cutouts(cutouts, "cut", material)
+    assert {cutout.source for cutout in usable} == {p.truth.path.stem for p in material.train if len(p.hulls)}
+    assert 0 < len(usable) < len(cutouts)
+    heights = [len(cutout.rgba) / 2 for cutout in cutouts if cutout.source in {c.source for c in usable}]
+    assert [len(cutout.rgba) for cutout in usable] == pytest.approx(heights, abs=0.5)
+    with pytest.raises(LabelError, match="gecko"):
+        usable_cutouts([replace(cutouts[0], label="gecko")], "cut", material)
+
+
 def test_fine_tuning_starts_from_the_parent(detector, disc_labels, tmp_path):
     model = lizardseg.train_detector(disc_labels, tmp_path / "m", init=detector.folder, settings=SMALL)
     assert model.validation["map50"] > 0.8
@@ -173,6 +192,7 @@ def test_bad_input_is_refused_before_training(disc_labels, backgrounds, tmp_path
     (tmp_path / "short.weights").write_bytes(bytes(100))
     for labels, options, error, message in [
         (disc_labels, {"masked": disc_labels}, ConfigError, "--backgrounds"),
+        (disc_labels, {"cutouts": disc_labels, "segmenter": "sam", "backgrounds": backgrounds}, ConfigError, "one of"),
         (disc_labels, {"backbone": "vgg"}, ConfigError, "resnet18"),
         (disc_labels, {"init": tmp_path / "short.weights"}, ModelError, "wrong length"),
         (disc_labels, {"backgrounds": disc_labels}, LabelError, "animal-free"),

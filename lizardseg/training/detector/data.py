@@ -4,18 +4,22 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely.affinity
 
-from lizardseg.compose.cutouts import Cutout
+from lizardseg.compose.cutouts import Cutout, shrink
 from lizardseg.compose.extract import Segment, box_of, cut_animals, cuttable
 from lizardseg.config import load_config
 from lizardseg.data.cache import Cache
 from lizardseg.data.pieces import Piece
 from lizardseg.errors import LabelError
+from lizardseg.files import PathLike
 from lizardseg.labels import LabelledImage
 from lizardseg.labels.bodies import extents
+from lizardseg.labels.parsing.entries import UNNAMED
 from lizardseg.models.detector_config import DetectorConfig
 from lizardseg.models.folder import Model
 from lizardseg.models.ground import GroundDescription
@@ -84,6 +88,28 @@ def prepare(
     return Material(
         config, corpus, train, held, ground, float(np.median(zooms[:count])), int(sizes[:count].max()), described
     )
+
+
+def usable_cutouts(cutouts: Sequence[Cutout], folder: PathLike, material: Material) -> list[Cutout]:
+    """The user's own cut-outs at the network's scale, less those of held-out photos. Raises LabelError."""
+    classes, side = material.corpus.classes, material.config.detector.side_px
+    if len(classes) == 1:
+        cutouts = [replace(c, label=classes[0]) if c.label == UNNAMED else c for c in cutouts]
+    if strange := {cutout.label for cutout in cutouts} - set(classes):
+        raise LabelError(f"{folder}: has the classes {sorted(strange)}, but the labels have only {list(classes)}")
+    held = {piece.truth.path.stem for piece in material.held}
+    zooms = {piece.truth.path.stem: piece.truth.width / piece.source.width for piece in material.train}
+    usable = []
+    for cutout in cutouts:
+        # The name of a file from `extract` gives its photo's stem; any other source is a path.
+        photo = Path(cutout.source).stem if Path(cutout.source).is_file() else cutout.source
+        if photo not in held:
+            size = np.rint(np.array(cutout.rgba.shape[1::-1]) * zooms.get(photo, material.zoom)).clip(1).astype(int)
+            zoomed = cv2.resize(cutout.rgba, size.tolist(), interpolation=cv2.INTER_AREA)
+            usable.append(replace(cutout, rgba=shrink(zoomed, side)))
+    if not usable:
+        raise LabelError(f"{folder}: every cut-out is from a held-out photo; add others, or pass --valid")
+    return usable
 
 
 def cut_out(cache: Cache, pieces: Sequence[Piece], segment: Segment, seed: int, until: float | None) -> list[Cutout]:

@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 
 from lizardseg.compose.append import Compositor
-from lizardseg.compose.extract import Segment, grabcut
+from lizardseg.compose.extract import Segment, gather_cutouts, grabcut
 from lizardseg.config import Config, Settings, load_config
 from lizardseg.data.boxes import Sampler
 from lizardseg.data.pieces import Piece
@@ -31,7 +31,7 @@ from lizardseg.predict.runtime import cpu_precisions
 from lizardseg.predict.segmenting import load_segmenter
 from lizardseg.training.corpus import Part
 from lizardseg.training.cross_fitting import ALL_KEPT, cross_fit
-from lizardseg.training.detector.data import Material, cut_out, prepare
+from lizardseg.training.detector.data import Material, cut_out, prepare, usable_cutouts
 from lizardseg.training.engine.backend import load_keras
 from lizardseg.training.engine.checkpoints import SPARE_SHARE, after_share
 from lizardseg.training.segmenter import (
@@ -86,6 +86,7 @@ def train_detector(
     images: PathLike | None = None,
     masked: PathLike | None = None,
     segmenter: PathLike | None = None,
+    cutouts: PathLike | None = None,
     backgrounds: PathLike | None = None,
     backbone: str | None = None,
     config: Config | PathLike | None = None,
@@ -99,13 +100,14 @@ def train_detector(
     """Train a detector on boxes or outlines into the new folder `out`. The options are `lizardseg detector train`'s.
 
     With `backgrounds`, it also learns from the labelled animals appended to those. They are cut out by a segmenter
-    trained on the `masked` photos, by the given `segmenter`, or else by GrabCut. `init` is a detector's folder or a
-    Darknet .weights file. Raises a LizardsegError before any training if the input will not do.
+    trained on the `masked` photos, by the given `segmenter`, or else by GrabCut; or `cutouts` holds them already.
+    `init` is a detector's folder or a Darknet .weights file. Raises a LizardsegError before any training if the input
+    will not do.
     """
     run = Run(out, minutes, comet)
-    if (masked and segmenter) or ((masked or segmenter) and not backgrounds):
+    if sum(map(bool, (masked, segmenter, cutouts))) > bool(backgrounds):
         raise ConfigError(
-            "give --backgrounds DIR, the scenes to append animals to, with one of --masked and --segmenter"
+            "give --backgrounds DIR, the scenes to append animals to, with one of --masked, --segmenter and --cutouts"
         )
     parent = load_model(init, Detector.kind) if init and Path(init).is_dir() else None
     stored = darknet.read_weights(Path(init)) if init and not parent else None
@@ -121,26 +123,27 @@ def train_detector(
         raise ConfigError(f"config folds: a detector is not cross-validated, so this must be 1, not {chosen.folds}")
 
     photos = outlined_photos(masked) if masked else []
-    segment: Segment = load_segmenter(segmenter) if segmenter else grabcut
     labelled, held = labelled_set(labels, images).images, labelled_set(valid, images).images if valid else ()
     bare = empty_images(backgrounds) if backgrounds else []
     pretrained = masked or (chosen.detector.backbone == "resnet18" and not init)
     with run.unclocked():
+        segment: Segment = load_segmenter(segmenter) if segmenter else grabcut
         weights = encoder_weights(chosen.second_look.encoder if pretrained else None)
     material = prepare(labelled, held, bare, chosen, parent)
+    given = usable_cutouts(gather_cutouts(cutouts), cutouts, material) if cutouts else []
     cache, classes = material.corpus.cache, material.corpus.classes
-    identity = (cache.key, [photo.path for photo in photos], str(segmenter), str(init))
+    identity = (cache.key, [photo.path for photo in photos], str(segmenter), str(init), [c.source for c in given])
     with closing(cache), run.working(material.config, *identity) as chosen:
         from lizardseg.models.yolo import yolo_losses
         from lizardseg.training.engine.stages import Task, planned_steps, train_stages
 
         segment = _trained_segmenter(run, photos, chosen, weights) if photos else segment
-        cutouts = (
+        animals = given or (
             cut_out(cache, material.train, segment, chosen.seed, after_share(EXTRACTION_SHARE, run.deadline))
             if bare
             else []
         )
-        compositor = Compositor(cutouts, chosen.compose, chosen.seed, upright=True) if cutouts else None
+        compositor = Compositor(animals, chosen.compose, chosen.seed, upright=True) if animals else None
         sampler = Sampler(cache, material.train, material.backgrounds, compositor, classes, chosen)
         network = _starting_network(classes, chosen, weights, parent, stored)
         batches = sum(piece.pixels for piece in material.train) / chosen.detector.side_px**2 / chosen.data.batch_size
@@ -170,7 +173,7 @@ def train_detector(
             picture_px=material.picture_px,
             training=Part((*material.train, *material.backgrounds), tuple(cutouts)).describe(fine_tuned=bool(init)),
         )
-        model = _validated(run, model, material, scored, len(cutouts))
+        model = _validated(run, model, material, scored, len(animals))
         save_model(model)
     return model
 
