@@ -19,8 +19,8 @@ def extract(
 ) -> list[Path]:
     """Cut the animals out of `photos` into the new folder `out`, and return the files.
 
-    Masks and outlines are used as they are. Boxes go to the `segmenter`, or to GrabCut without one. Photos with no
-    labels need the `segmenter`.
+    Masks and outlines are used as they are. Boxes go to the `segmenter`, or to GrabCut without one. Points need the
+    `segmenter`, which is a trained one's folder or `sam`; photos with no labels need a trained one.
     """
     out = Path(out)
     require_unused(out)

@@ -10,10 +10,14 @@ from lizardseg.cli._options import Images
 
 
 def command(
-    photos: Annotated[Path, typer.Argument(help="Photos with masks, outlines or boxes, or with no labels.")],
+    photos: Annotated[Path, typer.Argument(help="Photos with masks, outlines, boxes or points, or with no labels.")],
     out: Annotated[Path, typer.Option(metavar="CUTOUTS", help="A new folder.")],
     segmenter: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="From `lizardseg segmenter train`. Default for boxes: GrabCut.")
+        str | None,
+        typer.Option(
+            metavar="sam|MODEL",
+            help="Segment Anything (156 MB, downloaded once), or from `lizardseg segmenter train`. Default: GrabCut.",
+        ),
     ] = None,
     images: Images = None,
 ) -> None:

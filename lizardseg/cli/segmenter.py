@@ -8,13 +8,16 @@ import typer
 import lizardseg
 from lizardseg.cli._training import Comet, ConfigFile, Encoder, Minutes, ModelOut, Settings
 
-command = typer.Typer(help="The DeepLabv3+ network that `extract` can use.", rich_markup_mode=None)
+command = typer.Typer(help="A network that cuts animals out of photos, for `extract`.", rich_markup_mode=None)
 
 
 @command.command()
 def train(
     photos: Annotated[Path, typer.Argument(help="Photos with masks or outlines.")],
     out: ModelOut,
+    network: Annotated[
+        str, typer.Option(metavar="deeplab|sam", help="`sam` cuts better and slower, and downloads 244 MB once.")
+    ] = "deeplab",
     minutes: Minutes = None,
     encoder: Encoder = None,
     config: ConfigFile = None,
@@ -23,9 +26,17 @@ def train(
 ) -> None:
     """Train a segmenter."""
     scores = lizardseg.train_segmenter(
-        photos, out, config=config, settings=settings or (), minutes=minutes, encoder=encoder, comet=comet
+        photos,
+        out,
+        network=network,
+        config=config,
+        settings=settings or (),
+        minutes=minutes,
+        encoder=encoder,
+        comet=comet,
     )
     typer.echo(
         f"Saved the segmenter to {out}. Jaccard on {scores['photos']} held-out photos: {scores['jaccard']:.3f} within "
-        f"boxes (GrabCut: {scores['grabcut_jaccard']:.3f}), {scores['jaccard_without_boxes']:.3f} without."
+        f"boxes (GrabCut: {scores['grabcut_jaccard']:.3f}), {scores['jaccard_from_clicks']:.3f} from clicks, "
+        f"{scores['jaccard_without_boxes']:.3f} from neither."
     )

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -25,14 +26,25 @@ SHEET_PREFIX = "contact-sheet"
 MIN_PIXELS = 30
 SCRAP_SHARE = 0.15  # a part of a mask smaller than this share of the largest is a scrap of it, not another animal
 GRABCUT_PX = TEXTURE_PX = 256
-Segment = Callable[[np.ndarray, Window | None], np.ndarray]
-"""RGB and perhaps a box, to an (H, W) bool mask of the animal."""
 
 
-def grabcut(rgb: np.ndarray, box: Window | None) -> np.ndarray:
+class Click(NamedTuple):
+    """A pixel of an animal."""
+
+    x: int
+    y: int
+
+
+Prompt = Window | Click | None
+"""What is known of an animal's place: its box, a click on it, or only that it is the photo's subject."""
+Segment = Callable[[np.ndarray, Prompt], np.ndarray]
+"""RGB and a prompt, to an (H, W) bool mask of the animal."""
+
+
+def grabcut(rgb: np.ndarray, prompt: Prompt) -> np.ndarray:
     """A `Segment` that needs no training. With no box it assumes that the photo's rim is background."""
     height, width = rgb.shape[:2]
-    box = box or Window(0, 0, width, height)
+    box = prompt if isinstance(prompt, Window) else Window(0, 0, width, height)
     around = box.grown(max(box.width, box.height) // 4).clipped(width, height)
     small = shrink(rgb[around.slices], GRABCUT_PX)
     inner = np.array(box.moved(-around.x0, -around.y0)) * small.shape[1] / around.width
@@ -43,6 +55,21 @@ def grabcut(rgb: np.ndarray, box: Window | None) -> np.ndarray:
         cv2.grabCut(small, state, (x0, y0, x1 - x0, y1 - y0), None, None, 4, cv2.GC_INIT_WITH_RECT)
         mask[around.slices] = cv2.resize((state & 1) * 255, (around.width, around.height)) > 127
     return mask
+
+
+def part_at(mask: np.ndarray, click: Click) -> np.ndarray:
+    """The connected part of a mask that is nearest to the click."""
+    if not mask.any():
+        return mask
+    _, parts = cv2.connectedComponents(mask.astype(np.uint8))
+    rows, columns = np.nonzero(mask)
+    nearest = np.hypot(columns - click.x, rows - click.y).argmin()
+    return parts == parts[rows[nearest], columns[nearest]]
+
+
+def box_around(mask: np.ndarray) -> Window:
+    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    return Window(x, y, x + width, y + height)
 
 
 def render_cutouts(animal: str, count: int, seed: int, whole: bool = False) -> list[Cutout]:
@@ -61,8 +88,8 @@ def gather_cutouts(photos: PathLike, segment: Segment | None = None, longest: in
 def iter_cutouts(photos: PathLike, segment: Segment | None = None, folder: PathLike | None = None) -> Iterator[Cutout]:
     """The animals of labelled photos, of RGBA cut-outs or, with `segment`, of bare photos.
 
-    Outlines are used as they are. Boxes go to `segment`, or to GrabCut without one. `folder` holds the photos, if they
-    are not beside their labels. Raises LabelError if there are no animals.
+    Outlines are used as they are. Boxes go to `segment`, or to GrabCut without one, and points need `segment`.
+    `folder` holds the photos, if they are not beside their labels. Raises LabelError if there are no animals.
     """
     try:
         images = read_photos(photos, folder)
@@ -74,13 +101,18 @@ def iter_cutouts(photos: PathLike, segment: Segment | None = None, folder: PathL
             for c in _unlabelled(path, Path(photos), segment)
         )
     else:
+        if segment is None:
+            images = [replace(image, annotations=tuple(cuttable(image))) for image in images]
         found = (
             c
             for image in tqdm(images, "cutting out", leave=False, disable=None)
             for c in _labelled(image, segment or grabcut)
         )
     if (first := next(found, None)) is None:
-        raise LabelError(f"{photos}: no animal to cut out; give RGBA cut-outs, or photos with masks, outlines or boxes")
+        raise LabelError(
+            f"{photos}: no animal to cut out; give RGBA cut-outs, or photos with masks, outlines or boxes "
+            "(points need `lizardseg extract --segmenter sam`)"
+        )
     yield first
     yield from found
 
@@ -91,16 +123,16 @@ def _cut(rgb: np.ndarray, masks: Iterable[tuple[str, np.ndarray]], source: Path,
         if np.count_nonzero(mask) < MIN_PIXELS:
             empty += 1
             continue
-        x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
-        box = Window(x, y, x + width, y + height).slices
-        cutouts.append(Cutout(np.dstack([rgb[box], mask[box] * np.uint8(255)]), label, str(source), around, (x, y)))
+        box = box_around(mask)
+        rgba = np.dstack([rgb[box.slices], mask[box.slices] * np.uint8(255)])
+        cutouts.append(Cutout(rgba, label, str(source), around, (box.x0, box.y0)))
     if empty and not quiet:
         log.warning("%s: %d of its animals came out empty and are left out", source, empty)
     return cutouts
 
 
 def _labelled(image: LabelledImage, segment: Segment) -> list[Cutout]:
-    if not cuttable(image):
+    if not image.annotations:
         return []
     with Raster(image.path) as raster:
         check_size(image, raster)
@@ -108,18 +140,24 @@ def _labelled(image: LabelledImage, segment: Segment) -> list[Cutout]:
 
 
 def cut_animals(rgb: np.ndarray, image: LabelledImage, segment: Segment, quiet: bool = False) -> list[Cutout]:
-    """The animals of a picture: by their outlines, or by `segment` in their boxes. `quiet` is about empty ones."""
+    """A picture's animals: by their outlines, or by `segment` from boxes and points. `quiet` is about empty ones."""
     whole = Window(0, 0, image.width, image.height)
     masks = (
         (
             note.label,
             rasterise([note.shape], whole) > 0
             if note.kind == "outline"
-            else _main_parts(segment(rgb, box_of(note, image))),
+            else _main_parts(segment(rgb, _prompt_of(note, image))),
         )
-        for note in cuttable(image)
+        for note in image.annotations
     )
     return _cut(rgb, masks, image.path, quiet)
+
+
+def _prompt_of(note: Annotation, image: LabelledImage) -> Prompt:
+    if note.kind != "point":
+        return box_of(note, image)
+    return Click(*np.clip(note.shape.coords[0][:2], 0, (image.width - 1, image.height - 1)).astype(int).tolist())
 
 
 def box_of(note: Annotation, image: LabelledImage) -> Window:

@@ -1,15 +1,18 @@
 """Training the segmenter on photos with masks or outlines."""
 
+import time
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import rasterio.features
 import shapely
+from tqdm import tqdm
 
-from lizardseg.compose.extract import Segment, box_of, cuttable, grabcut, read_photos
+from lizardseg.compose.extract import Click, Prompt, Segment, box_of, cuttable, grabcut, read_photos
 from lizardseg.config import Config, Settings, Stage, load_config
 from lizardseg.data import augment as aug
 from lizardseg.data.cache import Cache
@@ -17,18 +20,24 @@ from lizardseg.data.grouping import photo_groups
 from lizardseg.data.pieces import Piece, cut_pieces
 from lizardseg.data.splits import assign_folds
 from lizardseg.data.targets import mask_table
-from lizardseg.errors import LabelError
+from lizardseg.errors import ConfigError, LabelError
 from lizardseg.files import PathLike, write_json
 from lizardseg.imagery import Window, read_picture
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import Weights, encoder_weights
-from lizardseg.predict.segmenting import MARGIN, Segmenter
+from lizardseg.predict.foundation.dino import Dino
+from lizardseg.predict.foundation.sam import GuidedSam, Sam
+from lizardseg.predict.segmenting import MARGIN, SAM, DeepLab, Segmenter
+from lizardseg.training.engine.checkpoints import after_share
+from lizardseg.training.sam_probe import fit_probe
 from lizardseg.training.tracking.figures import Preview
 from lizardseg.training.tracking.runs import Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, SAM_FORMAT_VERSION = 1, 2
 WHOLE_SHARE = 0.25  # samples that show the whole photo, for when there is no box
 MAX_SCORED = 40
+SCORING_S = 0.5  # a photo, with DeepLabv3+
+PROBE_SHARE, SCORING_SHARE = 0.6, 0.8  # of the time left, after which no further photo is begun
 _DEFAULTS = {
     "data": {"crop_px": 224, "batch_size": 8},
     "augment": {"rotation_deg": 160, "shear_deg": 20, "flip_vertical": False, "desaturation": 0.8, "colour_cast": 0.15},
@@ -40,29 +49,49 @@ def train_segmenter(
     photos: PathLike,
     out: PathLike,
     *,
+    network: str = "deeplab",
     config: Config | PathLike | None = None,
     settings: Settings = (),
     minutes: float | None = None,
     encoder: PathLike | None = None,
     comet: str | None = None,
 ) -> dict[str, Any]:
-    """Train DeepLabv3+ into the new folder `out`, and return its scores on the fifth of the photos held out."""
+    """Train a segmenter into the new folder `out`, and return its scores on the fifth of the photos held out.
+
+    `network` is `deeplab`, or `sam` for a probe that guides Segment Anything. Raises a LizardsegError.
+    """
+    if network.lower() not in ("deeplab", SAM):
+        raise ConfigError(f"--network must be deeplab or sam, got {network!r}")
+    if network.lower() == SAM and (encoder or comet):
+        raise ConfigError("--network sam has its own encoders and no epochs to log; leave out --encoder and --comet")
     run = Run(out, minutes, comet)
     chosen = segmenter_config(config, settings, **{"second_look.encoder": encoder and str(encoder)})
-    images = outlined_photos(photos)
-    folds = assign_folds(photo_groups(images), [1] * len(images), 5, chosen.seed, "photo")
-    train, held = ([i for i, fold in zip(images, folds, strict=True) if (fold == 0) == side] for side in (False, True))
+    train, held = split_photos(outlined_photos(photos), chosen.seed)
+    if network.lower() == SAM:
+        return _train_guided_sam(run, train, held[:MAX_SCORED], chosen.seed)
     with run.unclocked():
         weights = encoder_weights(chosen.second_look.encoder)
     pieces, cache = cached_photos(train, chosen)
     with closing(cache), run.working(chosen, cache.key) as chosen:
-        until = run.deadline and run.deadline - 3 - 0.35 * len(held[:MAX_SCORED])
+        until = run.deadline and run.deadline - 3 - SCORING_S * len(held[:MAX_SCORED])
         chosen = fit_segmenter(run, pieces, cache, chosen, weights, run.out, until)
-        segmenter = Segmenter(run.out, chosen.data.crop_px)
-        scores = _scores(held[:MAX_SCORED], segmenter)
+        segmenter = Segmenter(DeepLab(run.out, chosen.data.crop_px))
+        scores = score_segmenter(held[:MAX_SCORED], segmenter)
         run.log_previews(_shown(image, segmenter) for image in held)
         run.finish(chosen.model_dump(mode="json"), scores)
         save_description(run.out, chosen, scores)
+    return scores
+
+
+def _train_guided_sam(
+    run: Run, train: Sequence[LabelledImage], held: Sequence[LabelledImage], seed: int
+) -> dict[str, Any]:
+    with run.unclocked():
+        sam, dino = Sam(), Dino()
+    probe = fit_probe(train, dino, seed, after_share(PROBE_SHARE, run.deadline))
+    scores = score_segmenter(held, Segmenter(GuidedSam(sam, dino, probe)), after_share(SCORING_SHARE, run.deadline))
+    stored = {"format_version": SAM_FORMAT_VERSION, "kind": "segmenter", "validation": scores, "probe": probe.tolist()}
+    write_json(run.out / "model.json", stored)
     return scores
 
 
@@ -75,6 +104,13 @@ def outlined_photos(photos: PathLike) -> list[LabelledImage]:
     if not images:
         raise LabelError(f"{photos}: has no masks or outlines, which a segmenter needs to learn from")
     return images
+
+
+def split_photos(images: Sequence[LabelledImage], seed: int) -> tuple[list[LabelledImage], list[LabelledImage]]:
+    """Those to train on, and the fifth that is held out."""
+    folds = assign_folds(photo_groups(images), [1] * len(images), 5, seed, "photo")
+    train, held = ([i for i, fold in zip(images, folds, strict=True) if (fold == 0) == side] for side in (False, True))
+    return train, held
 
 
 def cached_photos(images: Sequence[LabelledImage], config: Config) -> tuple[list[Piece], Cache]:
@@ -150,14 +186,31 @@ def _sample(rng: np.random.Generator, cache: Cache, piece: Piece, config: Config
     return aug.relight(rng, rgb[..., rng.permutation(3)] if rng.random() < 0.3 else rgb, config.augment), kinds
 
 
-def _scores(images: Sequence[LabelledImage], segmenter: Segment) -> dict[str, Any]:
-    """The mean Jaccard over photos: in each animal's box, by GrabCut in the same boxes, and with no box."""
-    rows = []
-    for image in images:
-        rgb, whole = read_picture(image.path), Window(0, 0, image.width, image.height)
-        animals = [(note.shape, box_of(note, image)) for note in cuttable(image)]
-        truth = rasterise([shape for shape, _ in animals], whole) > 0
-        masks = [np.any([method(rgb, box) for _, box in animals], axis=0) for method in (segmenter, grabcut)]
-        rows.append([(mask & truth).sum() / max((mask | truth).sum(), 1) for mask in (*masks, segmenter(rgb, None))])
-    names = ("jaccard", "grabcut_jaccard", "jaccard_without_boxes")
+def score_segmenter(images: Sequence[LabelledImage], segment: Segment, until: float | None = None) -> dict[str, Any]:
+    """The mean Jaccard over the photos that there is time for: from each animal's box, by GrabCut in the same boxes,
+    from a click on each animal, and with no prompt."""
+    rows: list[list[float]] = []
+    for image in tqdm(images, "scoring", leave=False, disable=None):
+        if rows and until and time.monotonic() > until:
+            break
+        truth = MaskedPhoto(image)
+        cuts = [(segment, truth.boxes), (grabcut, truth.boxes), (segment, truth.clicks), (segment, [None])]
+        rows.append([truth.jaccard(method, prompts) for method, prompts in cuts])
+    names = ("jaccard", "grabcut_jaccard", "jaccard_from_clicks", "jaccard_without_boxes")
     return {"photos": len(rows), **dict(zip(names, np.mean(rows, axis=0).round(4).tolist(), strict=True))}
+
+
+class MaskedPhoto:
+    """A masked photo, with each animal's box and a click on its thickest part."""
+
+    def __init__(self, image: LabelledImage) -> None:
+        whole, animals = Window(0, 0, image.width, image.height), cuttable(image)
+        masks = [rasterise([note.shape], whole) > 0 for note in animals]
+        depths = (cv2.distanceTransform(np.pad(m, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1] for m in masks)
+        self.rgb, self.mask = read_picture(image.path), np.any(masks, axis=0)
+        self.boxes = [box_of(note, image) for note in animals]
+        self.clicks = [Click(*cv2.minMaxLoc(depth)[3]) for depth in depths]
+
+    def jaccard(self, segment: Segment, prompts: Sequence[Prompt]) -> float:
+        found = np.any([segment(self.rgb, prompt) for prompt in prompts], axis=0)
+        return float((found & self.mask).sum() / max((found | self.mask).sum(), 1))

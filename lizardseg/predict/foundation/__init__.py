@@ -1,0 +1,1 @@
+"""Large pretrained transformers, as OpenVINO graphs built from their published weights."""
