@@ -1,148 +1,253 @@
-"""The lizard paper's table: its three variants and our best setting, in two stages and four folds.
+"""The lizard paper's table: its three variants and our best network, in two stages, on four kinds of data.
 
-python experiments/lizard_table.py [DATA] [--side PX] [--steps N] [--best-side PX] [--best-steps N] [--rows NAME...]
+python experiments/lizard_table.py [DATA] [--sets NAME...] [--rows NAME...] [--folds N...] [--steps N] [--out DIR]
 
-DATA (default: LIZARDSEG_DATA) holds lizards/photos, close-ups with masks, and lizards/ground, animal-free aerial
-pictures. They are the paper's kinds of data, not its data. Each picture is squeezed into a square, and is held out
-once. A fold's score is of its last weights, at a probability of 0.5, pooled over the pixels of masks of 256 px; the
-paper gives the best that it saw on validation data. Finished folds are kept under --out.
+DATA (default: LIZARDSEG_DATA) holds lizards/photos, lizards/ground and seals-outlined. The sets are:
+
+photos     close-ups with masks and animal-free aerial pictures, each squeezed into a square: the paper's kinds of data
+composed   one large lizard from those photos blended into that ground, or the ground left empty
+pasted     the same by a plain, hard-edged paste
+seals      real aerial tiles, with their own validation split for the only fold
+
+A photo, and the ground of one frame, is on one side of a fold only. Scores are at a probability of 0.5. Each run
+prints a JSON line after every epoch and leaves its curves in --out; a stopped run goes on from its last epoch. The
+table at the end is of all the runs in --out, so they can be shared among processes.
 """
 
 import argparse
+import itertools
+import json
 import os
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from resuming import kept, trained
+from resuming import kept, mean_and_spread
 
-import lizardseg
-from lizardseg.config import Config, Stage, load_config
+from lizardseg.compose.append import Compositor
+from lizardseg.compose.extract import cut_animals, grabcut, read_photos
+from lizardseg.config import Compose, Config, Stage, load_config
 from lizardseg.data import augment
 from lizardseg.data.pieces import frames_of
 from lizardseg.data.splits import assign_folds
-from lizardseg.files import atomic
-from lizardseg.imagery import Window, find_images, read_picture, write_picture
+from lizardseg.files import write_json
+from lizardseg.imagery import Window, find_images, read_picture
 from lizardseg.labels import LabelledImage, rasterise
 from lizardseg.models.encoder import encoder_weights
-from lizardseg.predict.runtime import openvino_network
-from lizardseg.predict.tta import look, mean_of_views
 from lizardseg.training.engine import backend
+from lizardseg.training.engine.callbacks import Epoch
 
 HERE = Path(__file__).parent
 FOLDS, SCORED_PX = 4, 256
-PUBLISHED = {
-    "no-bias": "0.9841 | 0.8098",
-    "bias": "0.9844 | 0.8857",
-    "atrous-batch-norm": "0.9863 | 0.8913",
-    "best": " | ",
-}
+ROWS = ("no-bias", "bias", "atrous-batch-norm", "best")
+STEPS = {"photos": 3600, "seals": 7200, "composed": 7200, "pasted": 7200}
+COMPOSED_LIZARDS = (600, 150)  # to train on, as in the paper, and to score; as many pictures again are left empty
+LIZARD_LENGTH = (0.7, 1.0)  # as shares of the picture's side
+SCORED_TRAINING_PICTURES = 48
 
 
-def square(image: LabelledImage, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """The picture and its mask."""
+class Picture(NamedTuple):
+    """RGB, and a uint8 mask of 0 and 1. A scored picture's mask may be larger than its RGB."""
+
+    rgb: np.ndarray
+    mask: np.ndarray
+
+
+Split = tuple[list[Picture], list[Picture]]
+
+
+def outlined(image: LabelledImage) -> Picture:
     rgb = read_picture(image.path)
     mask = rasterise([note.shape for note in image.annotations], Window(0, 0, *rgb.shape[1::-1])) > 0
-    rgb, mask = (cv2.resize(p, (side, side), interpolation=cv2.INTER_AREA) for p in (rgb, mask * np.float32(1)))
-    return rgb, mask > 0.5
+    return Picture(rgb, mask.astype(np.uint8))
 
 
-def write_set(images: list[LabelledImage], side: int, folder: Path) -> Path:
-    if not folder.exists():
-        with atomic(folder) as draft:
-            for number, image in enumerate(images):
-                rgb, mask = square(image, side)
-                write_picture(draft / "images" / f"{number}.png", rgb)
-                write_picture(draft / "masks" / f"{number}.png", mask * np.uint8(255))
-    return folder
+def squeezed(picture: Picture, side: int, mask_side: int) -> Picture:
+    mask = cv2.resize(picture.mask * np.float32(1), (mask_side, mask_side), interpolation=cv2.INTER_AREA) > 0.5
+    return Picture(cv2.resize(picture.rgb, (side, side), interpolation=cv2.INTER_AREA), mask.astype(np.uint8))
 
 
-def train_paper(config: Config, parts: list[list[LabelledImage]], sets: Path, out: Path) -> Path:
-    """The held-out part only sets a count's threshold, which these scores do not use."""
-    quick = {"predict.precision": "f32", "predict.averaging": "never", "validation.max_megapixels": 0.02}
-    train, valid = (write_set(part, config.data.crop_px, sets / str(number)) for number, part in enumerate(parts))
-    return trained(train, out, valid=valid, config=config, settings=quick).graph("first")
+@cache
+def lizards_and_ground(data: Path) -> list[tuple[LabelledImage, Picture, int]]:
+    """Each image with its pixels and its fold, from 1."""
+    photos = read_photos(data / "lizards" / "photos")
+    ground = [LabelledImage(path, 1, 1) for path in find_images([data / "lizards" / "ground"])]
+    folds = np.concatenate([assign_folds(frames_of(p), [1] * len(p), FOLDS, 0, "picture") for p in (photos, ground)])
+    return [(image, outlined(image), int(fold) + 1) for image, fold in zip([*photos, *ground], folds, strict=True)]
 
 
-def train_best(config: Config, images: list[LabelledImage], out: Path) -> Path:
-    """The segmenter's network, but on whole pictures, ground among them, and with none held out."""
-    config, side = backend.start(config), config.data.crop_px
+def composed(sources: list[tuple[LabelledImage, Picture]], lizards: int, side: int, mode: str) -> list[Picture]:
+    rng = np.random.default_rng(lizards)
+    cutouts = [
+        max(cut_animals(picture.rgb, image, grabcut, quiet=True), key=lambda cutout: cutout.rgba.size)
+        for image, picture in sources
+        if image.annotations
+    ]
+    ground = [picture.rgb for image, picture in sources if not image.annotations]
+    lengths = (side * LIZARD_LENGTH[0], side * LIZARD_LENGTH[1])
+    compositor = Compositor(cutouts, Compose(mode=mode, length_px=lengths, clutter=0, cover_share=0))
+    pictures = []
+    for number in range(2 * lizards):
+        rgb = ground[rng.integers(len(ground))]
+        y, x = rng.integers(np.array(rgb.shape[:2]) - side + 1)
+        places = [tuple(side * rng.uniform(0.45, 0.55, 2))] * (number % 2)
+        scene = compositor.compose(rng, rgb[y : y + side, x : x + side], places)
+        pictures.append(Picture(scene.rgb, scene.instances.astype(np.uint8)))
+    return pictures
+
+
+def load_split(data: Path, name: str, fold: int, side: int) -> Split:
+    """The pictures to train on, and those to score."""
+    if name == "seals":
+        train, valid = (read_photos(data / "seals-outlined" / part) for part in ("train", "valid"))
+        return [*map(outlined, train)], [*map(outlined, valid)]
+    train, valid = (
+        [(image, picture) for image, picture, its in lizards_and_ground(data) if (its == fold) == held]
+        for held in (False, True)
+    )
+    if name == "photos":
+        return [squeezed(p, side, side) for _, p in train], [squeezed(p, side, SCORED_PX) for _, p in valid]
+    mode = "paper" if name == "pasted" else "realistic"
+    return composed(train, COMPOSED_LIZARDS[0], side, mode), composed(valid, COMPOSED_LIZARDS[1], side, mode)
+
+
+class Sampler:
+    """The paper's generator: a whole picture, augmented. A picture that is larger than a sample gives a crop."""
+
+    def __init__(self, pictures: list[Picture], config: Config) -> None:
+        self.config, self.everything = config, pictures
+        self.positives = [(p, cv2.findNonZero(p.mask).reshape(-1, 2)) for p in pictures if p.mask.any()]
+
+    def sample(self, rng: np.random.Generator, stage: Stage) -> Picture:
+        side, changes = self.config.data.crop_px, self.config.augment
+        if rng.random() < stage.positive_share:
+            picture, animal_pixels = self.positives[rng.integers(len(self.positives))]
+            centre = animal_pixels[rng.integers(len(animal_pixels))]
+        else:
+            picture = self.everything[rng.integers(len(self.everything))]
+            centre = rng.random(2) * picture.mask.shape[::-1]
+        size = np.array(picture.mask.shape[::-1])
+        matrix = augment.draw_matrix(rng, changes, centre.clip(side / 2, size - side / 2), side)
+        rgb, mask = (augment.warp(part, Window(0, 0, *size), matrix, side, changes.fill) for part in picture)
+        return Picture(augment.relight(rng, rgb, changes), mask)
+
+    def batch(self, rng: np.random.Generator, stage: Stage, _: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        rgb, masks = zip(*(self.sample(rng, stage) for _ in range(self.config.data.batch_size)), strict=True)
+        return np.stack(rgb), {"mask": np.stack(masks)[..., None].view(np.int8)}
+
+
+def score(network: Any, pictures: list[Picture], batch_size: int) -> dict[str, float]:
+    """`jaccard` is pooled over all pixels. `by_picture` is the mean of the pictures' own, where an empty picture
+    scores 1 if it is left empty and 0 if not; `by_animal` leaves those pictures out."""
+    counts = []
+    for start in range(0, len(pictures), batch_size):
+        some = pictures[start : start + batch_size]
+        # Batches are filled up to one shape, which is compiled once.
+        batch = np.resize([picture.rgb for picture in some], (batch_size, *some[0].rgb.shape))
+        for (_, mask), logits in zip(some, network.predict_on_batch(batch)["mask"], strict=False):
+            found = cv2.resize(np.asarray(logits, np.float32), mask.shape[::-1]) > 0
+            counts.append([*map(np.count_nonzero, (found & mask, found | mask, mask)), mask.size])
+    both, either, true, pixels = np.transpose(counts)
+    each = np.where(either > 0, both / np.maximum(either, 1), 1)
+    scores = {
+        "accuracy": 1 - (either - both).sum() / pixels.sum(),
+        "jaccard": both.sum() / either.sum(),
+        "by_picture": each.mean(),
+        "by_animal": each[true > 0].mean(),
+        "animal_share": true.sum() / pixels.sum(),
+    }
+    return {name: round(float(value), 4) for name, value in scores.items()}
+
+
+@dataclass(frozen=True)
+class Trial:
+    set: str
+    row: str
+    steps: int
+    fold: int
+    settings: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return "-".join([self.set, self.row, f"{self.steps}steps", f"fold{self.fold}", *self.settings])
+
+    def config(self) -> Config:
+        config = load_config(HERE / "configs" / "lizard-table" / f"{self.row}.yaml", self.settings, seed=self.fold)
+        return load_config(config, {"stages.*.steps": max(self.steps // sum(s.epochs for s in config.stages), 1)})
+
+
+def measure(trial: Trial, data: Path, work: Path) -> dict[str, Any]:
+    """Train, and return the trial with its `curve`: a row of scores for each epoch."""
+    config = backend.start(trial.config())
     import keras
 
     from lizardseg.models.deeplab import build_deeplab
     from lizardseg.models.losses import LOSSES
-    from lizardseg.models.onnx_graph import write_onnx
-    from lizardseg.training.engine.stages import Batch, Task, train_stages
+    from lizardseg.models.unet import build_unet
+    from lizardseg.training.engine.stages import Task, train_stages
 
-    ground, photos = ([square(i, side) for i in images if bool(i.annotations) == kind] for kind in (False, True))
+    train, valid = load_split(data, trial.set, trial.fold, config.data.crop_px)
+    seen = train[:: max(len(train) // SCORED_TRAINING_PICTURES, 1) | 1]
+    checkpoint, curve_file = work / f"{trial.name}.npz", work / f"{trial.name}.curve.json"
+    curve = kept(curve_file, list)
 
-    def sample(rng: np.random.Generator, stage: Stage) -> tuple[np.ndarray, np.ndarray]:
-        kind = photos if rng.random() < stage.positive_share else ground
-        matrix = augment.draw_matrix(rng, config.augment, np.full(2, side / 2), side)
-        pair, whole = kind[rng.integers(len(kind))], Window(0, 0, side, side)
-        rgb, mask = (augment.warp(part.astype(np.uint8), whole, matrix, side, config.augment.fill) for part in pair)
-        return augment.relight(rng, rgb, config.augment), mask[..., None].astype(np.float32)
-
-    def batch(rng: np.random.Generator, stage: Stage, _: np.ndarray) -> Batch:
-        rgb, masks = zip(*(sample(rng, stage) for _ in range(config.data.batch_size)), strict=True)
-        return np.stack(rgb), {"mask": np.stack(masks)}
+    def record(epoch: Epoch) -> None:
+        if epoch.network:
+            row = {"epoch": epoch.number, **{key: epoch.logs[key] for key in ("stage", "loss", "seconds")}}
+            row["training_jaccard"] = score(epoch.network, seen, config.data.batch_size)["jaccard"]
+            curve.append(row | score(epoch.network, valid, config.data.batch_size))
+            write_json(curve_file, curve)
+            print(json.dumps({"trial": trial.name, **curve[-1]}), flush=True)
 
     keras.utils.set_random_seed(config.seed)
-    network = build_deeplab(encoder_weights(config.second_look.encoder), config.second_look.filters)
+    if trial.row == "best":
+        network = build_deeplab(encoder_weights(config.second_look.encoder), config.second_look.filters)
+    else:
+        network = build_unet(config, classes=1)
     steps = [[stage.steps] * stage.epochs for stage in config.stages]
-    task = Task("best", LOSSES, batch, steps, [config.seed], bool(config.mixed_precision))
-    train_stages(network, task, config.stages, out / "best.npz")
-    write_onnx(network, out / "best.onnx")
-    return out / "best.onnx"
+    task = Task(trial.row, LOSSES, Sampler(train, config).batch, steps, [config.seed], bool(config.mixed_precision))
+    train_stages(network, task, config.stages, checkpoint, callbacks=[record])
+    checkpoint.unlink()
+    curve_file.unlink()
+    return vars(trial) | {"curve": curve}
 
 
-def measure(row: str, side: int, steps: int, parts: list[list[LabelledImage]], sets: Path, out: Path) -> dict:
-    """Train on the first of `parts`, and score the second."""
-    config = load_config(HERE / "configs" / "lizard-table" / f"{row}.yaml", {"data.crop_px": side}, folds=1)
-    config = load_config(config, {"stages.*.steps": max(round(steps / sum(s.epochs for s in config.stages)), 1)})
-    graph = train_best(config, parts[0], out) if row == "best" else train_paper(config, parts, sets, out)
-    network, counts = openvino_network(graph), np.zeros((2, 2))
-    for image in parts[1]:
-        rgb, true = square(image, side)[0], square(image, SCORED_PX)[1]
-        for total, view in zip(counts, (look, mean_of_views), strict=True):
-            found = cv2.resize(view(network, rgb)["mask"][..., 0], true.shape) > 0
-            total += (found & true).sum(), (found | true).sum()
-    both, either = counts.T
-    accuracy = 1 - (either - both) / (len(parts[1]) * SCORED_PX**2)
-    return {"accuracy": accuracy[0], "jaccard": both[0] / either[0], "averaged": both[1] / either[1]}
+def print_table(out: Path) -> None:
+    """Of the last epoch, as means over the folds. The best epoch's Jaccard, which the paper gives, is flattered."""
+
+    def setting(run: dict[str, Any]) -> tuple[str, int, str]:
+        return run["set"], run["steps"], " ".join([run["row"], *run["settings"]])
+
+    runs = sorted((json.loads(path.read_bytes()) for path in out.glob("*.json")), key=setting)
+    columns = ("accuracy", "jaccard", "by_picture", "by_animal", "training_jaccard")
+    print(f"| set | steps | variant | folds | {' | '.join(columns)} | best epoch |\n{'|---' * (5 + len(columns))}|")
+    for (name, steps, variant), folds in itertools.groupby(runs, setting):
+        curves = [run["curve"] for run in folds]
+        cells = [[curve[-1][column] for curve in curves] for column in columns]
+        cells.append([max(row["jaccard"] for row in curve) for curve in curves])
+        print(f"| {name} | {steps} | {variant} | {len(curves)} | {' | '.join(mean_and_spread(c, 3) for c in cells)} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, nargs="?", default=os.environ.get("LIZARDSEG_DATA"))
     parser.add_argument("--out", type=Path, default=HERE.parent / "cache" / "lizard-table")
-    parser.add_argument("--side", type=int, default=64)
-    parser.add_argument("--steps", type=int, default=540, help="of both stages, in each fold")
-    parser.add_argument("--best-side", type=int, default=192)
-    parser.add_argument("--best-steps", type=int, default=300)
-    parser.add_argument("--rows", nargs="+", choices=PUBLISHED, default=PUBLISHED)
-    parser.add_argument("--first", type=int, choices=range(1, FOLDS + 1), default=FOLDS, help="run only so many folds")
+    parser.add_argument("--sets", nargs="*", choices=STEPS, default=[*STEPS])
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--folds", nargs="+", type=int, choices=range(1, FOLDS + 1), help="default: 1; all for photos")
+    parser.add_argument("--steps", type=int, help=f"of both stages together; default: {STEPS}")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every row")
     given = parser.parse_args()
     if not given.data:
         parser.error("give DATA, or set LIZARDSEG_DATA")
-    photos = lizardseg.read_labels(given.data / "lizards" / "photos").images
-    ground = [LabelledImage(path, 1, 1) for path in find_images([given.data / "lizards" / "ground"])]
-    images = [*photos, *ground]
-    folds = np.concatenate([assign_folds(frames_of(p), [1] * len(p), FOLDS, 0, "picture") for p in (photos, ground)])
-    print("| Variant | Side, steps | Accuracy | Jaccard | Best fold | Eight views | Published accuracy | Jaccard |")
-    print("|---" * 8 + "|")
-    for row in given.rows:
-        side, steps = (given.best_side, given.best_steps) if row == "best" else (given.side, given.steps)
-        scores = []
-        for fold in range(given.first):
-            parts = [[i for i, its in zip(images, folds, strict=True) if (its == fold) == held] for held in (0, 1)]
-            sets, out = (given.out / name / f"fold-{fold + 1}" for name in (f"data-{side}", f"{row}-{side}-{steps}"))
-            scores.append(kept(out.with_suffix(".json"), partial(measure, row, side, steps, parts, sets, out)))
-        accuracy, jaccard, averaged = np.array([[*score.values()] for score in scores]).T
-        spread = f" ± {jaccard.std(ddof=1):.4f}" if len(scores) > 1 else ""
-        cells = f"{accuracy.mean():.4f} | {jaccard.mean():.4f}{spread} | {jaccard.max():.4f} | {averaged.mean():.4f}"
-        print(f"| {row} | {side} px, {steps} | {cells} | {PUBLISHED[row]} |", flush=True)
+    for name, row in itertools.product(given.sets, given.rows):
+        for fold in given.folds or (range(1, FOLDS + 1) if name == "photos" else [1]):
+            trial = Trial(name, row, given.steps or STEPS[name], fold, tuple(given.set))
+            kept(given.out / f"{trial.name}.json", partial(measure, trial, given.data, given.out / "unfinished"))
+    print_table(given.out)
 
 
 if __name__ == "__main__":

@@ -1,97 +1,136 @@
-"""The Extract–Append paper's Table 2: the same detector and steps on five data sets.
+"""The Extract–Append paper's Table 2: the same detector and steps on five data sets, and on variations of the fifth.
 
-python experiments/table2.py WILDLIFE OUT [--seeds 0 1 2] [--steps N] [--input-px N] [--set KEY=VALUE]
+python experiments/table2.py WILDLIFE OUT [--arms NAME...] [--backbones NAME...] [--seeds N...] [--steps N]
 
-WILDLIFE holds train/, valid/, masked/ and backgrounds/. Finished runs in OUT are kept, so more seeds can be added.
+WILDLIFE holds train/, valid/ and backgrounds/. The animals of train/ are cut out by SAM into OUT/cutouts, unless that
+folder exists. Each run prints a JSON line and leaves its scores in OUT; a stopped run goes on from its last epoch. The
+table at the end is of all the runs in OUT, so they can be shared among processes.
 """
 
 import argparse
+import itertools
+import json
 import logging
+import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from filelock import FileLock
+from resuming import kept, mean_and_spread
 
 import lizardseg
-from lizardseg.compose.extract import box_of
+from lizardseg.compose.cutouts import shrink
+from lizardseg.compose.extract import box_of, cuttable
 from lizardseg.files import atomic
 from lizardseg.imagery import read_picture, write_picture
 from lizardseg.predict.segmenting import load_segmenter
 
-EPOCHS = 6
-NO_LIGHT = [f"augment.{key}=0" for key in ("desaturation", "brightness", "colour_cast", "motion_blur_share")]
-NO_CONTRAST = ["detector.contrast=0"]
-NO_GEOMETRY = [f"augment.{key}=0" for key in ("rotation_deg", "shift", "shear_deg", "zoom", "flip_horizontal")]
+EPOCHS, INPAINTED_PX = 6, 256
+STEPS = {"resnet18": 1200, "darknet": 2400}  # `darknet` starts from nothing
+NO_LIGHT = {f"augment.{key}": 0 for key in ("desaturation", "brightness", "colour_cast", "motion_blur_share")}
+NO_GEOMETRY = {f"augment.{key}": 0 for key in ("rotation_deg", "shift", "shear_deg", "zoom", "flip_horizontal")}
+# Stated in full, so that the table does not move with the defaults that it decides.
+COMMON = {**NO_LIGHT, "detector": {"contrast": 0, "reach": 3}, "data.batch_size": 8}
+COMMON |= {"compose": {"pasted_share": 0.4, "mode": "realistic", "clutter": 0.5}}
 
 
-def inpaint(labels: Path, segmenter: Path, out: Path) -> None:
+class Arm(NamedTuple):
+    """`backgrounds` is `scenes`, `inpainted` or None."""
+
+    settings: dict[str, Any]
+    backgrounds: str | None = None
+    by_grabcut: bool = False
+
+
+ARMS = {
+    "D1": Arm(NO_GEOMETRY),
+    "D2": Arm({}),
+    "D3": Arm({"detector.contrast": 0.3}),
+    "D4": Arm({}, "inpainted"),
+    "D5": Arm({}, "scenes"),
+    "D5-plain-paste": Arm({"compose.mode": "paper"}, "scenes"),
+    "D5-grabcut": Arm({}, "scenes", by_grabcut=True),
+    "D5-fewer": Arm({"compose.pasted_share": 0.15}, "scenes"),
+    "D5-only": Arm({"compose.pasted_share": 1}, "scenes"),
+}
+
+
+def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            make(folder)
+    return folder
+
+
+def inpaint(labels: Path, out: Path) -> None:
     """Each photo with its animals painted over from their surroundings; OpenCV stands in for the paper's GAN."""
-    segment = load_segmenter(segmenter)
+    segment = load_segmenter("sam")
     with atomic(out) as draft:
         for number, image in enumerate(lizardseg.read_labels(labels).images):
             rgb, holes = read_picture(image.path), np.zeros((image.height, image.width), np.uint8)
-            for note in image.annotations:
+            for note in cuttable(image):
                 holes |= segment(rgb, box_of(note, image))
+            rgb, holes = shrink(rgb, INPAINTED_PX), shrink(holes, INPAINTED_PX)
             holes = cv2.dilate(holes, None, iterations=max(holes.shape) // 50)
-            write_picture(draft / f"{number}.png", cv2.inpaint(rgb, holes, 3, cv2.INPAINT_TELEA))
+            write_picture(draft / f"{number}.jpg", cv2.inpaint(rgb, holes, 3, cv2.INPAINT_TELEA))
 
 
-def cell(values: np.ndarray) -> str:
-    return f"{values.mean():.1f}" + (f" ± {values.std(ddof=1):.1f}" if len(values) > 1 else "")
+def measure(run: dict[str, Any], data: Path, out: Path, model: Path) -> dict[str, Any]:
+    arm, sources = ARMS[run["arm"]], {}
+    if arm.backgrounds == "inpainted":
+        sources["backgrounds"] = made_once(out / "inpainted", partial(inpaint, data / "train"))
+    elif arm.backgrounds:
+        sources["backgrounds"] = data / "backgrounds"
+    if arm.backgrounds and not arm.by_grabcut:
+        sources["cutouts"] = made_once(out / "cutouts", partial(lizardseg.extract, data / "train", segmenter="sam"))
+    settings = COMMON | arm.settings | {"stages.0": {"epochs": EPOCHS, "steps": max(run["steps"] // EPOCHS, 1)}}
+    settings |= {"detector.input_px": run["input_px"], "seed": run["seed"]}
+    if not (model / "model.json").exists():
+        # mAP does not depend on the threshold, which is all that `valid` decides.
+        options = {"valid": data / "valid", "backbone": run["backbone"], "settings": settings, **sources}
+        lizardseg.train_detector(data / "train", model, **options)
+    scores = lizardseg.load_model(model).validation
+    shutil.rmtree(model)
+    return run | {key: scores[key] for key in ("map30", "map50", "map70", "ap", "appended_cutouts")}
+
+
+def print_table(out: Path) -> None:
+    """Means and standard deviations over the seeds, in points."""
+
+    def setting(run: dict[str, Any]) -> tuple[str, int, int, str]:
+        return run["backbone"], run["input_px"], run["steps"], run["arm"]
+
+    runs = sorted((json.loads(path.read_bytes()) for path in out.glob("*.json")), key=setting)
+    print(f"| backbone | px | steps | arm | seeds | mAP30 | mAP50 | mAP70 |\n{'|---' * 8}|")
+    for labels, seeds in itertools.groupby(runs, setting):
+        scores = 100 * np.array([[run[key] for key in ("map30", "map50", "map70")] for run in seeds])
+        cells = [*labels, len(scores), *(mean_and_spread(column, 1) for column in scores.T)]
+        print(f"| {' | '.join(map(str, cells))} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("wildlife", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--arms", nargs="*", choices=ARMS, default=[*ARMS])
+    parser.add_argument("--backbones", nargs="+", choices=STEPS, default=[*STEPS])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--steps", type=int, default=480)
+    parser.add_argument("--steps", type=int, help=f"default: {STEPS}")
     parser.add_argument("--input-px", type=int, default=160)
-    parser.add_argument("--set", action="append", default=[], help="for every row")
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s")
-    data, segmenter, inpainted = given.wildlife, given.out / "segmenter", given.out / "inpainted"
-    if not (segmenter / "model.json").exists():
-        lizardseg.train_segmenter(data / "masked", segmenter, settings=["stages.0.epochs=8", "stages.0.steps=50"])
-    if not inpainted.exists():
-        inpaint(data / "train", segmenter, inpainted)
-    rows = {
-        "D1 plain": (NO_GEOMETRY + NO_CONTRAST, None),
-        "D2 spatial": (NO_CONTRAST, None),
-        "D3 spatial and contrast": ([], None),
-        "D4 spatial and cut-and-paste": (NO_CONTRAST, inpainted),
-        "D5 spatial and Extract–Append": (NO_CONTRAST, data / "backgrounds"),
-    }
-    common = [f"detector.input_px={given.input_px}", f"stages.0.epochs={EPOCHS}", "data.batch_size=8", *NO_LIGHT]
-    common += [f"stages.0.steps={given.steps // EPOCHS}", *given.set]
-    scores: dict[str, list[dict]] = {name: [] for name in rows}
-    for seed in given.seeds:
-        for name, (settings, backgrounds) in rows.items():
-            out = given.out / "-".join([name[:2], f"{given.steps}steps-{given.input_px}px-seed{seed}", *given.set])
-            if not (out / "model.json").exists():
-                # mAP does not depend on the threshold, which is all that `valid` decides.
-                lizardseg.train_detector(
-                    data / "train",
-                    out,
-                    valid=data / "valid",
-                    backgrounds=backgrounds,
-                    segmenter=backgrounds and segmenter,
-                    settings=[*common, *settings, f"seed={seed}"],
-                )
-            scores[name].append(lizardseg.load_model(out).validation)
-            print(f"{name}, seed {seed}: mAP70 {100 * scores[name][-1]['map70']:.1f}", flush=True)
-
-    classes, map70 = list(scores["D1 plain"][0]["ap"]), {}
-    print(f"\n| Data | mAP30 | mAP50 | mAP70 | {' | '.join(f'AP70 {name}' for name in classes)} |")
-    print("|---" * (4 + len(classes)) + "|")
-    for name, runs in scores.items():
-        table = [[run["map30"], run["map50"], run["map70"], *(run["ap"][c]["ap70"] for c in classes)] for run in runs]
-        columns = 100 * np.transpose(table)
-        map70[name] = columns[2]
-        print(f"| {name} | {' | '.join(map(cell, columns))} |")
-    *others, ours = map70
-    best = max(others, key=lambda name: map70[name].mean())
-    print(f"\nD5 less the best other, {best[:2]}: {cell(map70[ours] - map70[best])} points of mAP70 (the paper: 2.1)")
+    given.out.mkdir(parents=True, exist_ok=True)
+    for seed, backbone, arm in itertools.product(given.seeds, given.backbones, given.arms):
+        steps = given.steps or STEPS[backbone]
+        run = {"arm": arm, "backbone": backbone, "input_px": given.input_px, "steps": steps, "seed": seed}
+        name = "{arm}-{backbone}-{input_px}px-{steps}steps-seed{seed}".format_map(run)
+        measuring = partial(measure, run, given.wildlife, given.out, given.out / "unfinished" / name)
+        print(json.dumps(kept(given.out / f"{name}.json", measuring)), flush=True)
+    print_table(given.out)
 
 
 if __name__ == "__main__":
