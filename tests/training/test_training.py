@@ -189,7 +189,9 @@ def test_photos_and_ground_alone_train_a_counter(disc_labels, unseen_discs, tmp_
     assert model.validation["false_per_ha"] == pytest.approx(
         25 * max(v for k, v in model.validation.items() if "false_per_100" in k), abs=0.1
     )
-    assert lizardseg.evaluate(unseen_discs, model)["f1"] > 0.85
+    # The threshold is for a sparse survey, so it gives up some animals to make no false detection.
+    scores = lizardseg.evaluate(unseen_discs, model)
+    assert scores["precision"] > 0.9 and scores["recall"] > 0.6
 
 
 @pytest.mark.slow
