@@ -193,9 +193,14 @@ def score_segmenter(images: Sequence[LabelledImage], segment: Segment, until: fl
     for image in tqdm(images, "scoring", leave=False, disable=None):
         if rows and until and time.monotonic() > until:
             break
-        truth = MaskedPhoto(image)
-        cuts = [(segment, truth.boxes), (grabcut, truth.boxes), (segment, truth.clicks), (segment, [None])]
-        rows.append([truth.jaccard(method, prompts) for method, prompts in cuts])
+        photo = MaskedPhoto(image)
+        cuts: list[tuple[Segment, Sequence[Prompt]]] = [
+            (segment, photo.boxes),
+            (grabcut, photo.boxes),
+            (segment, photo.clicks),
+            (segment, [None]),
+        ]
+        rows.append([photo.jaccard(method, prompts) for method, prompts in cuts])
     names = ("jaccard", "grabcut_jaccard", "jaccard_from_clicks", "jaccard_without_boxes")
     return {"photos": len(rows), **dict(zip(names, np.mean(rows, axis=0).round(4).tolist(), strict=True))}
 

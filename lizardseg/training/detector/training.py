@@ -171,7 +171,7 @@ def train_detector(
             window_px=round(chosen.detector.side_px / material.zoom),
             zoom=material.zoom,
             picture_px=material.picture_px,
-            training=Part((*material.train, *material.backgrounds), tuple(cutouts)).describe(fine_tuned=bool(init)),
+            training=Part((*material.train, *material.backgrounds), tuple(animals)).describe(fine_tuned=bool(init)),
         )
         model = _validated(run, model, material, scored, len(animals))
         save_model(model)
