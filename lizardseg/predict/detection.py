@@ -1,6 +1,6 @@
 """One animal, as a model found it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -31,4 +31,4 @@ class Detection:
         x0, y0, x1, y1 = self.box
         box = (x0 * sx + dx, y0 * sy + dy, x1 * sx + dx, y1 * sy + dy)
         outline = self.outline * (sx, sy) + (dx, dy)
-        return replace(self, x=self.x * sx + dx, y=self.y * sy + dy, box=box, outline=outline)
+        return Detection(self.x * sx + dx, self.y * sy + dy, self.score, self.label, box, outline)

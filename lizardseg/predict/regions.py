@@ -59,13 +59,14 @@ class Cover:
 
     def _merged_in_halves(self, clusters: np.ndarray) -> tuple[np.ndarray, float]:
         """All as one, or else each half likewise; and the cost. A crowd can be cheaper whole when no pair in it is."""
+        if len(clusters) <= 2:
+            return clusters, self._costs(clusters).sum()
         whole = hull(clusters[:, None])
         cost = self._costs(whole).item()
-        if len(clusters) == 1:
-            return whole, cost
         axis = np.argmax(whole[0, 2:] - whole[0, :2])
         along = clusters[np.argsort(clusters[:, axis] + clusters[:, axis + 2], kind="stable")]
-        (first, first_cost), (last, last_cost) = map(self._merged_in_halves, np.array_split(along, 2))
+        half = len(along) // 2
+        (first, first_cost), (last, last_cost) = map(self._merged_in_halves, (along[:half], along[half:]))
         return (whole, cost) if cost <= first_cost + last_cost else (np.vstack([first, last]), first_cost + last_cost)
 
 

@@ -84,7 +84,8 @@ class SecondLook:
             # A mask's floor shapes its parts, and with them their scores.
             parts = from_mask(blend.maps["mask"], logit(self._decoding.near_miss * self._model.threshold))
             return [d.placed(x0, y0) for d in parts if d.score >= floor]
-        found = self._peaks(blend, scan, logit(floor))
+        if not len(found := self._peaks(blend, scan, logit(floor))):
+            return []
         found = found[depths(found[:, :2], blend.regions) >= READ_DEPTH * self._model.window_px]
         stride = blend.area.height // len(blend.maps["centres"])
         return [d.placed(x0, y0) for d in from_centres(blend.maps, found - (x0, y0, 0), stride, self._decoding)]
@@ -106,10 +107,8 @@ class SecondLook:
         if not len(found):
             return blend
         # The first look often gives touching animals one candidate between them.
-        follow_from, follow_to = (
-            (0.5 - decoding.follow_within) * window_px,
-            window_px / 2 - decoding.follow_spacing * self._spacing_px,
-        )
+        follow_from = (0.5 - decoding.follow_within) * window_px
+        follow_to = window_px / 2 - decoding.follow_spacing * self._spacing_px
         inside = ((found[:, :2] >= 0) & (found[:, :2] < rgb.shape[1::-1])).all(1)
         if len(on_rim := found[inside & (depth > follow_from) & (depth < follow_to), :2]):
             blend, found, depth = glance_at(self._cover.of(on_rim), first_views)
