@@ -21,6 +21,8 @@ def load(key: object) -> bytes | None:
     with suppress(OSError):
         stored = _path(key).read_bytes()
         if hashlib.sha256(value := stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
+            with suppress(OSError):
+                _path(key).touch()  # what is in use is the last to go
             return value
     return None
 

@@ -16,6 +16,7 @@ from lizardseg.training.counter.calibration import (
     RENDERED_LEAD,
     Calibrator,
     expected_density,
+    scores_agree,
     usual_gate,
 )
 from lizardseg.training.counter.preparation import with_shrink
@@ -75,3 +76,12 @@ def test_a_cheaper_search_is_kept_only_if_it_holds_the_score(tmp_path, faint, ga
 def test_the_first_look_is_shrunk_as_far_as_the_animals_allow(preset, length_px, shrink):
     config = load_config(settings=["model.shrink_to_px=28"], preset=preset)
     assert with_shrink(config, length_px).model.shrink == shrink
+
+
+@pytest.mark.parametrize(("score", "x", "agree"), [(0.62, 41, True), (0.7, 41, False), (0.6, 70, False)])
+def test_two_searches_agree_if_they_score_the_same_places_alike(tmp_path, score, x, agree):
+    def search(score, x):
+        found = [Detection(x, y, score, 0, (x - 5, y - 5, x + 5, y + 5), CIRCLE) for y in (20, 50, 80)]
+        return Predictions([Case(LabelledImage(tmp_path, 100, 100), found, 20)], [], False)
+
+    assert scores_agree(search(0.6, 40), search(score, x)) == agree

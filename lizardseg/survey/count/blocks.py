@@ -112,7 +112,8 @@ def run_task(search: SearchSettings, task: Task) -> SearchedBlock:
     probability = None
     if result.probability is not None:
         percent = cv2.LUT(result.probability, _PERCENT)
-        probability = imagecodecs.zstd_encode(percent if valid is None else np.where(valid, percent, NODATA), 1)
+        percent = percent if valid is None else np.where(valid, percent, NODATA)
+        probability = bytes(imagecodecs.zstd_encode(percent.tobytes(), 1))
     counted = [found for found in result.detections if found.score >= search.threshold]
     crops = _crops(rgb, source, counted, task.crops)
     jpeg, ground = encode_picture(preview, quality=85), measure_block(search.model, result.pixels)

@@ -1,6 +1,7 @@
 """Choosing a trained model's gate, precision and threshold on held-out data, through the search that counts."""
 
 import itertools
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,6 +43,7 @@ ECONOMY_LOSS, ECONOMY_ANIMALS = 0.005, 200  # the F1 that they may lose together
 PRECISIONS: tuple[Precision, ...] = ("int8", "bf16", "f32")  # fastest first
 # Coarser arithmetic may lose this share of what F1 lacks of 1 or, where there are few, some animals' worth of F1.
 ALLOWED_LOSS, ALLOWED_ANIMALS, MOST_FOR_ANIMALS = 0.06, 1.5, 0.02
+SAME_LOGITS, AGREEING_SHARE = 0.25, 0.8  # sound int8 moves a logit by about 0.1
 TRIAL_ANIMALS, TRIAL_MEGAPIXELS = 1500, 60  # the most on which each arithmetic is tried
 # Of the time that is left when each search starts. The last leaves some for scoring what it found.
 GATE_SHARE, TRIAL_SHARE, THRESHOLD_SHARE = 0.15, 0.25, 0.85
@@ -96,6 +98,16 @@ def faster_precisions(model: Model, config: Config) -> list[dict[Look, Precision
         if precision == "int8" and model.has_second_look:
             choices.append({"first": precision, "second": finer})
     return choices
+
+
+def scores_agree(exact: Predictions, other: Predictions) -> bool:
+    """Whether most of the detections of one search are in the other too, with nearly the same logits."""
+    errors = []
+    for case, twin in zip((*exact.cases, *exact.ground), (*other.cases, *other.ground), strict=True):
+        for found in case.found:
+            same = (d for d in twin.found if math.dist((d.x, d.y), (found.x, found.y)) < case.length_px / 2)
+            errors.append(min((abs(logit(d.score) - logit(found.score)) for d in same), default=math.inf))
+    return bool(errors) and sum(error <= SAME_LOGITS for error in errors) >= AGREEING_SHARE * len(errors)
 
 
 class Calibrator:
@@ -171,7 +183,9 @@ class Calibrator:
         for precision in faster_precisions(model, self._config):
             faster = replace(model, precision=precision)
             predictions = predict_validation(faster, images, "trying " + "/".join(precision.values()))
-            if self._plain_f1(predictions) >= exact_f1 - allowed:
+            # Among few animals, two close scores that change places move the F1 by more than is allowed.
+            too_few = animals < ALLOWED_ANIMALS / MOST_FOR_ANIMALS
+            if self._plain_f1(predictions) >= exact_f1 - allowed or (too_few and scores_agree(exact, predictions)):
                 return faster, predictions
         return model, exact
 
