@@ -31,7 +31,7 @@ def export_labels(session: Session, name: str) -> bytes:
 
 def _as_row(labels: LabelSet, number: int, mark: Decision) -> Candidate:
     item, (x, y), length_px = labels.images[number], mark.spot.xy, mark.length_px
-    half = (length_px or labels.length_px(number)) / 2
+    half = labels.box_side_px(number, mark) / 2
     lon, lat = item.georef.to_ground(np.array([[x, y]]))[0].tolist() if item.georef else (None, None)
     length_m = length_px * item.gsd_m if length_px and item.gsd_m else None
     box = (x - half, y - half, x + half, y + half)

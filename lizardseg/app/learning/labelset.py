@@ -42,6 +42,9 @@ class LabelSet:
         """A typical animal in one image; 0 until one has been measured."""
         return self.lengths.typical_at(self.images[number].gsd_m) if self.lengths else 0.0
 
+    def box_side_px(self, number: int, animal: Decision) -> float:
+        return animal.length_px or self.length_px(number) or animal.spot.length
+
     def write(self, folder: Path) -> dict[str, Any]:
         """Write the files, and return the keywords that name them and the lengths."""
         paths = {number: item.path for number, item in self.images.items()}
@@ -64,7 +67,7 @@ class LabelSet:
         """
         classes, notes = sorted({mark.spot.label for _, mark in animals}), []
         for number, mark in animals:
-            side, (x, y) = round(mark.length_px or self.length_px(number), 2), mark.spot.xy
+            side, (x, y) = round(self.box_side_px(number, mark), 2), mark.spot.xy
             box, category = [round(x - side / 2, 2), round(y - side / 2, 2), side, side], classes.index(mark.spot.label)
             note = {"category_id": category + 1, "bbox": box, "area": round(side**2, 2), "iscrowd": 0}
             notes.append((number, note if mark.ends else note | {"keypoints": [x, y, 2], "num_keypoints": 1}))

@@ -19,6 +19,7 @@ export function onClassButton(handler) {
 function draw() {
   const isNaming = status.project && ["mark", "suggestions"].includes(document.body.dataset.screen);
   $("class-choice").hidden = !hasSeveralClasses() && !isNaming;
+  $("class-hint").hidden = !hasSeveralClasses();
   if (drawn !== JSON.stringify(status.classes)) $("classes").replaceChildren(...status.classes.map(button));
   drawn = JSON.stringify(status.classes);
   [...$("classes").children].forEach((one, at) => (one.ariaPressed = !onChoice && at === chosen));
@@ -28,7 +29,11 @@ function button(label, at) {
   const key = hasSeveralClasses() && at < 9 ? [element("kbd", {}, at + 1)] : [];
   const made = element("button", {}, element("span", {}, label), ...key);
   made.dataset.key = at + 1;
-  made.onclick = (event) => (onChoice ? event.detail < 2 && onChoice(label) : ((chosen = at), draw()));
+  made.onclick = (event) => {
+    if (!onChoice) chosen = at;
+    else if (event.detail < 2) onChoice(label); // A second click would answer the next candidate, unseen.
+    draw();
+  };
   return made;
 }
 

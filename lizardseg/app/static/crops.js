@@ -16,7 +16,12 @@ function shape(name, attributes, ...children) {
 // The corners of a square about a place, as an SVG path. They leave the animal itself in plain view.
 export function brackets({ x, y, span }) {
   const [half, arm] = [span * 0.7, span * 0.2];
-  const corners = [[-1, -1], [1, -1], [-1, 1], [1, 1]];
+  const corners = [
+    [-1, -1],
+    [1, -1],
+    [-1, 1],
+    [1, 1],
+  ];
   return corners.map(([dx, dy]) => `M${x + dx * (half - arm)} ${y + dy * half}h${dx * arm}v${-dy * arm}`).join("");
 }
 
@@ -37,14 +42,22 @@ export function crop(image, corners, { path = "", known = [], onReady = () => {}
   const dots = shape("path", { class: "known", d: known.map(([x, y]) => `M${x} ${y}h0`).join("") });
   const picture = element("img", { alt: "", draggable: false, src: address(image, corners) });
   const problem = element("p");
-  const made = element("div", { className: "crop" }, picture, shape("svg", { viewBox: `${x0} ${y0} ${x1 - x0} ${y1 - y0}` }, shape("path", { d: path }), dots), problem);
+  const made = element(
+    "div",
+    { className: "crop" },
+    picture,
+    shape("svg", { viewBox: `${x0} ${y0} ${x1 - x0} ${y1 - y0}` }, shape("path", { d: path }), dots),
+    problem,
+  );
   picture.onload = () => {
     problem.textContent = "";
     made.classList.add("ready");
     onReady();
   };
   picture.onerror = async () => {
-    await request(picture.src).catch((error) => (problem.textContent = `This picture cannot be shown yet. ${error.message}`));
+    await request(picture.src).catch(
+      (error) => (problem.textContent = `This picture cannot be shown yet. ${error.message}`),
+    );
     setTimeout(() => made.isConnected && (picture.src = address(image, corners)), RETRY_MS);
   };
   return made;

@@ -12,6 +12,10 @@ export const number = (value) => value.toLocaleString("en");
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export function metres(value) {
-  const [unit, size] = [["km", 1000], ["m", 1], ["cm", 0.01]].find(([, size]) => value >= size * 0.999) ?? ["mm", 0.001];
+  const [unit, size] = [
+    ["km", 1000],
+    ["m", 1],
+    ["cm", 0.01],
+  ].find(([, size]) => value >= size * 0.999) ?? ["mm", 0.001];
   return `${Number((value / size).toPrecision(2))} ${unit}`;
 }

@@ -17,7 +17,12 @@ export function showNotice(screen, text, [words, target] = []) {
   const [paragraph, link] = $("notice").children;
   const isAction = typeof target === "function";
   paragraph.textContent = text;
-  Object.assign(link, { hidden: !words, textContent: words, href: isAction ? location.hash : target, onclick: isAction ? target : null });
+  Object.assign(link, {
+    hidden: !words,
+    textContent: words,
+    href: isAction ? location.hash : target,
+    onclick: isAction ? target : null,
+  });
   $("notice").hidden = false;
 }
 
@@ -35,7 +40,11 @@ export function ask(question, yes, text) {
   Object.assign(input, { hidden: text === undefined, value: text ?? "" });
   buttons.firstChild.textContent = yes;
   for (const button of buttons.children) button.onclick = () => dialog.close(button.value);
-  input.onkeydown = (event) => event.key === "Enter" && (event.preventDefault(), dialog.close("yes"));
+  input.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    dialog.close("yes");
+  };
   dialog.returnValue = "";
   dialog.showModal();
   input.select();

@@ -30,7 +30,10 @@ async function reverse(from, to, verb) {
 }
 
 function drawButtons() {
-  for (const [button, steps] of [[$("undo"), done], [$("redo"), undone]]) {
+  for (const [button, steps] of [
+    [$("undo"), done],
+    [$("redo"), undone],
+  ]) {
     button.disabled = !steps.length;
     button.title = steps.at(-1)?.words ?? "";
   }

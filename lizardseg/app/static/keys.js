@@ -34,4 +34,7 @@ addEventListener("mousedown", (event) => {
   document.activeElement.blur();
 });
 // The second click of a double click would answer the next thing, unseen.
-$("actions").addEventListener("click", (event) => event.detail > 1 && event.target.closest(".yes, .no, .primary, #unsure") && event.stopPropagation(), true);
+function dropSecondClick(event) {
+  if (event.detail > 1 && event.target.closest(".yes, .no, .primary, #unsure")) event.stopPropagation();
+}
+$("actions").addEventListener("click", dropSecondClick, { capture: true });

@@ -38,7 +38,8 @@ function open() {
   const { name, view, parts } = route();
   if (!view) return location.replace(`#${firstStep()}`);
   for (const link of all("header a")) link.ariaCurrent = link.hash === `#${name}`;
-  for (const link of all("aside .column a")) link.ariaCurrent = link.hash === `#${[name, parts[0]].filter((part) => part && part !== "all").join("/")}`;
+  for (const link of all("aside .column a"))
+    link.ariaCurrent = link.hash === `#${[name, parts[0]].filter((part) => part && part !== "all").join("/")}`;
   say("");
   viewer.layer = {};
   view.open?.(parts);
@@ -81,7 +82,8 @@ async function poll() {
 
 async function quit() {
   const paused = isWorking() ? " The job that is running is paused." : "";
-  if (!(await ask(`Quit lizardseg? Your work is saved, and the same command brings you back.${paused}`, "Quit"))) return;
+  if (!(await ask(`Quit lizardseg? Your work is saved, and the same command brings you back.${paused}`, "Quit")))
+    return;
   say("Finishing…", { lasting: true });
   let report = status.counted ? `\nThe report is ${status.report.path}` : "";
   try {

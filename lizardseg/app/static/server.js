@@ -19,7 +19,11 @@ export const isStale = () => status.version > versionShown;
 export const windowQuery = (corners) => corners.map((corner) => `window=${Math.round(corner)}`).join("&");
 
 export async function request(path, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const options = body && {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   const response = await fetch(path, options).catch(() => Promise.reject(new Error(UNREACHABLE)));
   if (!response.ok) throw new Error(await response.text());
   return response;

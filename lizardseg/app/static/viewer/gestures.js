@@ -16,7 +16,9 @@ export function followGestures(viewer) {
   }
 
   const apart = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
-  const pan = (held) => ({ move: ({ x, y }) => viewer.lookAt(viewer.centre.x + held.x - x, viewer.centre.y + held.y - y) });
+  const pan = (held) => ({
+    move: ({ x, y }) => viewer.lookAt(viewer.centre.x + held.x - x, viewer.centre.y + held.y - y),
+  });
 
   canvas.onpointerdown = (event) => {
     canvas.setPointerCapture(event.pointerId);
@@ -28,13 +30,17 @@ export function followGestures(viewer) {
       press.drag = (press.event.button === 0 && viewer.layer.drag?.(press.point, press.event)) || pan(press.point);
     }
     press?.drag?.move(pointOf(event));
-    canvas.style.cursor = press?.drag && !press.drag.end ? "grabbing" : (viewer.layer.cursor?.(pointOf(event)) ?? "grab");
+    canvas.style.cursor =
+      press?.drag && !press.drag.end ? "grabbing" : (viewer.layer.cursor?.(pointOf(event)) ?? "grab");
   };
 
   canvas.onpointerup = (event) => {
     if (press?.drag) press.drag.end?.(pointOf(event));
     else if (press && event.button === 0) {
-      const isSecond = lastClick && event.timeStamp - lastClick.timeStamp < DOUBLE_CLICK_MS && apart(event, lastClick) <= CLICK_SLACK_PX;
+      const isSecond =
+        lastClick &&
+        event.timeStamp - lastClick.timeStamp < DOUBLE_CLICK_MS &&
+        apart(event, lastClick) <= CLICK_SLACK_PX;
       lastClick = event;
       if (!isSecond) viewer.layer.click?.(press.point, event); // A double click is one animal.
     }

@@ -1,6 +1,7 @@
 // The markers that layers draw on the viewer, and finding the one under the pointer.
 import { brackets } from "../crops.js";
 import { $ } from "../dom.js";
+import { say } from "../frame.js";
 import { viewer } from "./viewer.js";
 
 const RING_LENGTHS = 0.45;
@@ -15,7 +16,16 @@ export function hideMarkers(hidden) {
   viewer.redraw();
 }
 
-export const ringRadius = (span) => Math.min(Math.max((span ?? 24) * RING_LENGTHS * viewer.scale, LEAST_RING_PX), MOST_RING_PX);
+// For a click: nothing is added or removed while the markers are hidden.
+export function revealIfHidden() {
+  if (!areHidden()) return false;
+  hideMarkers(false);
+  say("The markers were hidden. Click again.");
+  return true;
+}
+
+export const ringRadius = (span) =>
+  Math.min(Math.max((span ?? 24) * RING_LENGTHS * viewer.scale, LEAST_RING_PX), MOST_RING_PX);
 
 // The nearest of some places whose ring holds a point.
 export function under(point, places, span) {
@@ -27,7 +37,10 @@ export function under(point, places, span) {
 // Over a dark line, so that it shows on any ground.
 export function stroke(context, path, kind, dashed = false) {
   context.setLineDash(dashed ? [4, 3] : []);
-  for (const [strokeStyle, lineWidth] of [["#000a", 3.5], [colour(kind), 1.75]]) {
+  for (const [strokeStyle, lineWidth] of [
+    ["#000a", 3.5],
+    [colour(kind), 1.75],
+  ]) {
     Object.assign(context, { strokeStyle, lineWidth }).stroke(path);
   }
 }
@@ -54,7 +67,13 @@ export const drawBrackets = (context, place) => stroke(context, onScreen(bracket
 
 export function write(context, text, left, top) {
   context.setLineDash([]);
-  Object.assign(context, { font: "600 12px system-ui", textAlign: "center", lineWidth: 3, strokeStyle: "#000", fillStyle: "#fff" });
+  Object.assign(context, {
+    font: "600 12px system-ui",
+    textAlign: "center",
+    lineWidth: 3,
+    strokeStyle: "#000",
+    fillStyle: "#fff",
+  });
   context.strokeText(text, left, top);
   context.fillText(text, left, top);
 }

@@ -14,7 +14,8 @@ export function drawMinimap(viewer) {
   const [width, height] = [image.width, image.height].map((side) => Math.max(Math.round(side * scale), 1));
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
-  canvas.onpointerdown = canvas.onpointermove = (event) => event.buttons && viewer.lookAt(event.offsetX / scale, event.offsetY / scale);
+  canvas.onpointerdown = canvas.onpointermove = (event) =>
+    event.buttons && viewer.lookAt(event.offsetX / scale, event.offsetY / scale);
 
   const context = canvas.getContext("2d");
   const tiles = tilesOver(image, topLevel(image), [0, 0, image.width, image.height]);

@@ -69,7 +69,10 @@ async function fetchTile(address, entry) {
     entry.error = error.message;
   }
   underWay -= 1;
-  if (!entry.final) setTimeout(() => ((entry.busy = false), fetchMore()), ASK_AGAIN_MS);
   onArrival();
+  fetchMore();
+  if (entry.final) return;
+  await new Promise((resolve) => setTimeout(resolve, ASK_AGAIN_MS));
+  entry.busy = false;
   fetchMore();
 }

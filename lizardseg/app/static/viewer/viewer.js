@@ -73,7 +73,10 @@ class Viewer {
   }
 
   #allowed(scale) {
-    return Math.min(Math.max(scale, Math.min(this.scaleToFit([0, 0, this.image.width, this.image.height]) * 0.8, 1)), MOST_SCALE);
+    return Math.min(
+      Math.max(scale, Math.min(this.scaleToFit([0, 0, this.image.width, this.image.height]) * 0.8, 1)),
+      MOST_SCALE,
+    );
   }
 
   // The point `about` stays where it is on screen.
@@ -101,7 +104,9 @@ class Viewer {
   #draw() {
     const { image, canvas, corners } = this;
     const context = canvas.getContext("2d");
-    [canvas.width, canvas.height] = [this.size.width, this.size.height].map((side) => Math.round(side * devicePixelRatio));
+    [canvas.width, canvas.height] = [this.size.width, this.size.height].map((side) =>
+      Math.round(side * devicePixelRatio),
+    );
     this.#origin = this.toImage(0, 0);
     const level = levelFor(image, this.scale);
     const tiles = tilesOver(image, level, corners);
@@ -109,11 +114,14 @@ class Viewer {
     context.imageSmoothingEnabled = this.scale < SHARP_PIXELS_FROM;
     // Coarser tiles stand in until these arrive.
     const coarsest = tiles.every((tile) => stateOf(tile).bitmap) ? level : topLevel(image);
-    for (let own = coarsest; own >= level; own--) for (const tile of tilesOver(image, own, corners)) this.#drawTile(context, tile);
+    for (let own = coarsest; own >= level; own--)
+      for (const tile of tilesOver(image, own, corners)) this.#drawTile(context, tile);
 
     context.scale(devicePixelRatio, devicePixelRatio);
     this.layer.draw?.(context);
-    const ahead = this.upcoming.flatMap((view) => tilesOver(view.image, levelFor(view.image, view.scale), view.corners));
+    const ahead = this.upcoming.flatMap((view) =>
+      tilesOver(view.image, levelFor(view.image, view.scale), view.corners),
+    );
     want([...tiles, ...drawMinimap(this), ...ahead], () => this.redraw());
     this.#drawScaleBar();
     this.#drawNote(tiles.map(stateOf));
@@ -126,7 +134,9 @@ class Viewer {
     const { bitmap } = stateOf(tile);
     const [x0, y0, x1, y1] = tile.corners;
     // On whole pixels, so that no seam shows.
-    const [left, top, right, bottom] = [...this.toScreen(x0, y0), ...this.toScreen(x1, y1)].map((at) => Math.round(at * devicePixelRatio));
+    const [left, top, right, bottom] = [...this.toScreen(x0, y0), ...this.toScreen(x1, y1)].map((at) =>
+      Math.round(at * devicePixelRatio),
+    );
     if (bitmap) context.drawImage(bitmap, left, top, right - left, bottom - top);
   }
 
@@ -142,7 +152,11 @@ class Viewer {
   #drawNote(states) {
     const { error } = states.find((state) => state.error) ?? {};
     const isSketched = states.some((state) => state.bitmap && !state.final);
-    const text = error ? `This cannot be shown yet. ${error}` : isSketched ? "The picture is getting sharper. You can zoom in already." : "Loading…";
+    const text = error
+      ? `This cannot be shown yet. ${error}`
+      : isSketched
+        ? "The picture is getting sharper. You can zoom in already."
+        : "Loading…";
     Object.assign(this.root.querySelector(".note"), { textContent: text, hidden: this.isSharp });
   }
 }

@@ -26,7 +26,12 @@ const layer = {
   draw(context) {
     if (markers.areHidden()) return;
     markers.drawBrackets(context, shown);
-    markers.rings(context, shown.rivals.map(([x, y]) => ({ x, y })), 0, "animal");
+    markers.rings(
+      context,
+      shown.rivals.map(([x, y]) => ({ x, y })),
+      0,
+      "animal",
+    );
   },
 };
 
@@ -34,9 +39,15 @@ export function drawCandidate([candidate, ...upcoming], reveal) {
   const isNew = viewer.layer !== layer || JSON.stringify(candidate) !== JSON.stringify(shown);
   [shown, onUndo] = [candidate, reveal];
   const question = "Is there an animal between the yellow corners?";
-  showScreen("candidate", candidate.rivals.length ? `${question} Say no if it is the one with a blue dot: that is counted already.` : question);
+  showScreen(
+    "candidate",
+    candidate.rivals.length
+      ? `${question} Say no if it is the one with a blue dot: that is counted already.`
+      : question,
+  );
   const guess = hasSeveralClasses() ? `The model says ${candidate.label}. ` : "";
-  $("caption").textContent = `${guess}${candidate.image.name} at ${Math.round(candidate.x)}, ${Math.round(candidate.y)}`;
+  $("caption").textContent =
+    `${guess}${candidate.image.name} at ${Math.round(candidate.x)}, ${Math.round(candidate.y)}`;
   onClassButton((label) => decide("confirmed", label));
   viewer.show(candidate.image, layer);
   viewer.upcoming = upcoming.map((next) => ({ image: next.image, ...surroundings(next) }));

@@ -18,8 +18,9 @@ export class Looked {
   // A cell counts when its middle is in the window. Returns whether any is new.
   add([x0, y0, x1, y1]) {
     const within = (from, to, size) => {
+      const middle = (at) => Math.min((at + 0.5) * this.#side, size);
       const cells = Array.from({ length: Math.ceil(size / this.#side) }, (_, at) => at);
-      return cells.filter((at) => from <= Math.min((at + 0.5) * this.#side, size) && Math.min((at + 0.5) * this.#side, size) <= to);
+      return cells.filter((at) => from <= middle(at) && middle(at) <= to);
     };
     const rows = within(y0, y1, this.image.height);
     const inView = within(x0, x1, this.image.width).flatMap((column) => rows.map((row) => [column, row]));
@@ -33,7 +34,8 @@ export class Looked {
   draw(context) {
     context.save();
     Object.assign(context, { fillStyle: colour("looked"), globalAlpha: 0.4 }).beginPath();
-    for (const [column, row] of this.#cells.values()) context.rect(column * this.#side, row * this.#side, this.#side, this.#side);
+    for (const [column, row] of this.#cells.values())
+      context.rect(column * this.#side, row * this.#side, this.#side, this.#side);
     context.fill();
     context.restore();
   }

@@ -1,17 +1,19 @@
 // Marking animals wherever the person looks. Its addresses: #mark/IMAGE/X/Y, and #mark/measure. A plain review only looks.
 import { chosenClass, hasSeveralClasses } from "../classes.js";
 import { $, all, element, plural } from "../dom.js";
-import { say, showScreen } from "../frame.js";
+import { showScreen } from "../frame.js";
 import { act } from "../history.js";
 import { get, status } from "../server.js";
 import * as markers from "../viewer/markers.js";
 import { viewer } from "../viewer/viewer.js";
-import { forgetLookAlikes, lookAlikes, seekLookAlikes } from "./look_alikes.js";
+import { forgetLookAlikes, lookAlikes, seekLookAlikes } from "./look-alikes.js";
 import { Looked } from "./looked.js";
 import { answerInGrid } from "./suggestions.js";
 import { GOOD_ANIMALS, LEAST_ANIMALS, animalsMarked, canLearn } from "./tally.js";
 
-const VISIBLE_PX = 10; // An animal that is shorter on screen cannot be marked, or said to have been looked for.
+// An animal's length on screen: enough to mark it, to have looked for it, and to zoom to.
+const VISIBLE_PX = 10;
+const RECOGNISABLE_PX = 20;
 const COMFORTABLE_PX = 40;
 const UNMEASURED_SPAN_PX = 40;
 const PLACE_KEY = `place ${location.pathname}`;
@@ -24,7 +26,8 @@ let sought; // The place that the address points at.
 let isNewlyOpened;
 
 const span = () => shown.span ?? UNMEASURED_SPAN_PX;
-const isCloseEnough = () => viewer.scale * span() >= VISIBLE_PX || viewer.scale >= 1;
+const showsAnimalsAt = (px) => viewer.scale * span() >= px || viewer.scale >= 1;
+const isCloseEnough = () => showsAnimalsAt(VISIBLE_PX);
 const presentTool = () => tool ?? (status.project && animalsMarked() && !status.project.length ? "measure" : "click");
 const lastPlace = () => JSON.parse(sessionStorage.getItem(PLACE_KEY));
 
@@ -38,8 +41,8 @@ export const markView = {
 
   async load([image]) {
     const images = (await get("images")).view;
-    const marked = image === "measure" ? images.findIndex((one) => one.animals) : -1;
-    const id = marked >= 0 ? marked : Number(image) >= 0 ? Number(image) : (lastPlace()?.image ?? 0);
+    const named = image === "measure" ? images.findIndex((one) => one.animals) : Number(image);
+    const id = named >= 0 ? named : (lastPlace()?.image ?? 0);
     drawImageChoice(images, id);
     return get(`marks/${id}`).catch((error) => Promise.reject(Object.assign(error, { screen: "mark" })));
   },
@@ -62,9 +65,17 @@ export const markView = {
 function drawImageChoice(images, id) {
   const words = ({ name, animals, looked }) => name + (animals ? ` (${animals})` : looked ? " (seen)" : "");
   $("image-choice").hidden = images.length < 2;
-  $("image").replaceChildren(...images.map((image, value) => element("option", { value, selected: value === id }, words(image))));
-  $("image").onchange = () => ((location.hash = `mark/${$("image").value}`), $("image").blur());
-  for (const [button, to] of [[$("previous-image"), id - 1], [$("next-image"), id + 1]]) {
+  $("image").replaceChildren(
+    ...images.map((image, value) => element("option", { value, selected: value === id }, words(image))),
+  );
+  $("image").onchange = () => {
+    location.hash = `mark/${$("image").value}`;
+    $("image").blur(); // or it would take the keys
+  };
+  for (const [button, to] of [
+    [$("previous-image"), id - 1],
+    [$("next-image"), id + 1],
+  ]) {
     Object.assign(button, { disabled: !images[to], onclick: () => (location.hash = `mark/${to}`) });
   }
 }
@@ -72,20 +83,28 @@ function drawImageChoice(images, id) {
 function instruction() {
   if (!status.project) return "Scroll to zoom, and drag to move. To change an answer, go back to “My answers”.";
   const missing = LEAST_ANIMALS - animalsMarked();
-  if (presentTool() === "area") return "Drag a box over ground where you have marked every animal. Click a box to remove it.";
+  if (presentTool() === "area")
+    return "Drag a box over ground where you have marked every animal. Click a box to remove it.";
   if (presentTool() === "measure") {
     const why = status.project.length ? "to mark and measure it" : "so that their size is known";
     return `Drag from the snout to the tail of an animal, ${why}. The right button moves the picture.`;
   }
   if (!animalsMarked()) return "Scroll to zoom in, and drag to move. When you see an animal, click its middle.";
-  if (missing > 0) return `Click the middle of ${plural(missing, "more animal")}, and others like them will be suggested.`;
-  if (animalsMarked() < GOOD_ANIMALS) return `Click more animals as they come, faint ones too, in several places. About ${GOOD_ANIMALS} is good.`;
+  if (missing > 0)
+    return `Click the middle of ${plural(missing, "more animal")}, and others like them will be suggested.`;
+  if (animalsMarked() < GOOD_ANIMALS)
+    return `Click more animals as they come, faint ones too, in several places. About ${GOOD_ANIMALS} is good.`;
   return "That is enough to go on with. Next, answer some suggestions from all over the survey.";
 }
 
 function record(name, parameters, words) {
   const [{ image }, { x, y }, { scale }] = [shown, viewer.centre, viewer];
-  return act(name, parameters, words, () => viewer.layer === layer && viewer.image.id === image.id && viewer.lookAt(x, y, scale));
+  return act(
+    name,
+    parameters,
+    words,
+    () => viewer.layer === layer && viewer.image.id === image.id && viewer.lookAt(x, y, scale),
+  );
 }
 
 function clickAnimal(point, event) {
@@ -106,8 +125,17 @@ function clickAnimal(point, event) {
 
 // A drag that shows `path(point)` as it goes, and calls `end(point)`.
 function sketching(path, end) {
-  const show = (d) => ((sketch = d), viewer.redraw());
-  return { move: (point) => show(path(point)), end: (point) => (show(undefined), end(point)) };
+  return {
+    move(point) {
+      sketch = path(point);
+      viewer.redraw();
+    },
+    end(point) {
+      sketch = undefined;
+      viewer.redraw();
+      end(point);
+    },
+  };
 }
 
 const layer = {
@@ -122,14 +150,13 @@ const layer = {
   click(point, event) {
     if (!status.project) return;
     if (presentTool() === "area") {
-      const area = shown.areas.findLast(({ window: [x0, y0, x1, y1] }) => point.x > x0 && point.x < x1 && point.y > y0 && point.y < y1);
+      const area = shown.areas.findLast(
+        ({ window: [x0, y0, x1, y1] }) => point.x > x0 && point.x < x1 && point.y > y0 && point.y < y1,
+      );
       if (area) record("remove_area", { id: area.id }, "removed a searched area");
     } else if (!isCloseEnough()) {
       viewer.lookAt(point.x, point.y, Math.max(COMFORTABLE_PX / span(), 1));
-    } else if (markers.areHidden()) {
-      markers.hideMarkers(false);
-      say("The markers were hidden. Click again.");
-    } else {
+    } else if (!markers.revealIfHidden()) {
       clickAnimal(point, event);
     }
   },
@@ -138,13 +165,21 @@ const layer = {
     if (!status.project) return;
     const image = shown.image.id;
     if (presentTool() === "area") {
-      const box = (to) => [Math.min(from.x, to.x), Math.min(from.y, to.y), Math.max(from.x, to.x), Math.max(from.y, to.y)].map(Math.round);
-      return sketching((to) => markers.boxPath(box(to)), (to) => record("add_area", { image, window: box(to) }, "boxed a searched area"));
+      const box = (to) =>
+        [Math.min(from.x, to.x), Math.min(from.y, to.y), Math.max(from.x, to.x), Math.max(from.y, to.y)].map(
+          Math.round,
+        );
+      return sketching(
+        (to) => markers.boxPath(box(to)),
+        (to) => record("add_area", { image, window: box(to) }, "boxed a searched area"),
+      );
     }
     if (!isCloseEnough()) return;
     const line = (to) => `M${from.x} ${from.y}L${to.x} ${to.y}`;
     if (presentTool() === "measure" || event.shiftKey) {
-      return sketching(line, (to) => record("add_line", { image, ends: [from.x, from.y, to.x, to.y], label: chosenClass() }, "measured an animal"));
+      return sketching(line, (to) =>
+        record("add_line", { image, ends: [from.x, from.y, to.x, to.y], label: chosenClass() }, "measured an animal"),
+      );
     }
     const mark = markers.under(from, shown.marks, shown.span);
     if (mark?.movable) return sketching(line, (to) => record("move_mark", { id: mark.id, ...to }, "moved a mark"));
@@ -158,7 +193,9 @@ const layer = {
       markers.stroke(context, markers.onScreen(markers.boxPath(corners)), "looked");
       markers.write(context, "searched", left + 30, top + 15);
     }
-    const lines = shown.marks.filter((mark) => mark.ends).map(({ ends }) => `M${ends[0]} ${ends[1]}L${ends[2]} ${ends[3]}`);
+    const lines = shown.marks
+      .filter((mark) => mark.ends)
+      .map(({ ends }) => `M${ends[0]} ${ends[1]}L${ends[2]} ${ends[3]}`);
     markers.stroke(context, markers.onScreen(lines.join("")), "animal");
     markers.rings(context, lookAlikes(shown.marks), shown.span, "found", true);
     markers.rings(context, shown.marks, shown.span, "animal");
@@ -179,10 +216,15 @@ const layer = {
 
   atRest() {
     if (!status.project) return;
-    if (viewer.scale * span() >= 2 * VISIBLE_PX || viewer.scale >= 1) looked.add(viewer.corners) && viewer.redraw();
+    if (showsAnimalsAt(RECOGNISABLE_PX) && looked.add(viewer.corners)) viewer.redraw();
     seekLookAlikes(isCloseEnough());
   },
 };
 
-for (const button of all("[data-tool]")) button.onclick = () => ((tool = button.dataset.tool), markView.draw(shown, []));
+for (const button of all("[data-tool]")) {
+  button.onclick = () => {
+    tool = button.dataset.tool;
+    markView.draw(shown, []);
+  };
+}
 $("check-in-view").onclick = () => answerInGrid(lookAlikes(shown.marks));

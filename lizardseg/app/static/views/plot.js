@@ -1,7 +1,7 @@
 // One plot: every animal in it gets one ring. Where animals would be too small to see, it is shown part by part.
 import { chosenClass, hasSeveralClasses, onClassButton } from "../classes.js";
 import { $, plural } from "../dom.js";
-import { say, showScreen } from "../frame.js";
+import { showScreen } from "../frame.js";
 import { act } from "../history.js";
 import { events, isSaving } from "../server.js";
 import * as markers from "../viewer/markers.js";
@@ -46,7 +46,7 @@ const layer = {
   cursor: (point) => (markers.under(point, animals(), shown.span) ? "pointer" : "crosshair"),
 
   click(point, event) {
-    if (markers.areHidden()) return markers.hideMarkers(false), say("The rings were hidden. Click again.");
+    if (markers.revealIfHidden()) return;
     const ring = event.shiftKey ? undefined : markers.under(point, shown.rings, shown.span);
     const label = chosenClass();
     if (!ring) return record("click_plot", { ...point, label }, "ringed an animal");
@@ -64,12 +64,28 @@ const layer = {
     context.fill(markers.onScreen(markers.boxPath(viewer.corners) + outline), "evenodd");
     markers.stroke(context, markers.onScreen(outline), "other");
     if (markers.areHidden()) return;
-    markers.rings(context, shown.others.map(([x, y]) => ({ x, y })), shown.span, "other", true);
-    for (const [verdict, kind] of [["", "found"], ["confirmed", "animal"], ["unsure", "unsure"]]) markers.rings(context, withVerdict(verdict), shown.span, kind);
+    markers.rings(
+      context,
+      shown.others.map(([x, y]) => ({ x, y })),
+      shown.span,
+      "other",
+      true,
+    );
+    for (const [verdict, kind] of [
+      ["", "found"],
+      ["confirmed", "animal"],
+      ["unsure", "unsure"],
+    ])
+      markers.rings(context, withVerdict(verdict), shown.span, kind);
     const arm = 3 / viewer.scale;
-    const crosses = withVerdict("rejected").map(({ x, y }) => `M${x - arm} ${y - arm}l${2 * arm} ${2 * arm}m0 ${-2 * arm}l${-2 * arm} ${2 * arm}`);
+    const crosses = withVerdict("rejected").map(
+      ({ x, y }) => `M${x - arm} ${y - arm}l${2 * arm} ${2 * arm}m0 ${-2 * arm}l${-2 * arm} ${2 * arm}`,
+    );
     markers.stroke(context, markers.onScreen(crosses.join("")), "rejected");
-    const named = animals().map((ring) => ({ ...ring, label: ring.verdict === "unsure" ? "unsure" : hasSeveralClasses() ? ring.label : "" }));
+    const named = animals().map((ring) => ({
+      ...ring,
+      label: ring.verdict === "unsure" ? "unsure" : hasSeveralClasses() ? ring.label : "",
+    }));
     markers.nameClasses(context, named, shown.span);
   },
 
@@ -84,7 +100,10 @@ const layer = {
 export function drawPlot(plot, ownHooks) {
   const isNew = viewer.layer !== layer || plot.id !== shown.id;
   [shown, hooks, isCurrent] = [plot, ownHooks, true];
-  showScreen("plot", "Give every animal in the bright area one ring: click an animal that has none, and click a wrong ring to remove it.");
+  showScreen(
+    "plot",
+    "Give every animal in the bright area one ring: click an animal that has none, and click a wrong ring to remove it.",
+  );
   $("caption").textContent = `${plot.image.name} at ${plot.window[0]}, ${plot.window[1]}`;
   onClassButton(undefined);
   viewer.show(plot.image, layer);
@@ -97,7 +116,9 @@ export function drawPlot(plot, ownHooks) {
 function drawButtons() {
   if (!shown) return;
   const isLast = part === parts.length - 1;
-  $("searched").firstChild.textContent = isLast ? `Plot searched: ${plural(animals().length, "animal")}` : `Part ${part + 1} of ${parts.length} searched`;
+  $("searched").firstChild.textContent = isLast
+    ? `Plot searched: ${plural(animals().length, "animal")}`
+    : `Part ${part + 1} of ${parts.length} searched`;
   $("searched").disabled = isSaving() || !isCurrent || !(performance.now() - shownSince >= LEAST_LOOK_MS);
   Object.assign($("previous-part"), { hidden: parts.length === 1, disabled: !part });
   $("clear-plot").disabled = !withVerdict("").length;
@@ -109,4 +130,7 @@ $("searched").onclick = async () => {
 };
 $("previous-part").onclick = () => goToPart(part - 1);
 $("clear-plot").onclick = () => record("clear_plot", {}, "removed all yellow rings");
-events.addEventListener("saving", () => ((isCurrent = false), drawButtons()));
+events.addEventListener("saving", () => {
+  isCurrent = false;
+  drawButtons();
+});

@@ -13,7 +13,8 @@ export async function ifCounted(path) {
   const present = await get("status");
   return status.counted ? get(path) : { view: null, version: present.version };
 }
-export const showUncounted = () => showNotice("none", status.why_no_review, status.project ? ["Go to “Train and count”", "#train"] : []);
+export const showUncounted = () =>
+  showNotice("none", status.why_no_review, status.project ? ["Go to “Train and count”", "#train"] : []);
 
 export const reviewView = {
   load: () => ifCounted("review"),
@@ -46,8 +47,10 @@ function chooseTask(review) {
 }
 
 function showNothingLeft({ candidates, plots }) {
-  if (plots.length) showNotice("reviewed", "No candidates are left to check.", ["Search plots for missed animals", "#review/plots"]);
-  else if (candidates.length) showNotice("reviewed", "Every plot has been searched.", ["Check the candidates", "#review/candidates"]);
+  if (plots.length)
+    showNotice("reviewed", "No candidates are left to check.", ["Search plots for missed animals", "#review/plots"]);
+  else if (candidates.length)
+    showNotice("reviewed", "Every plot has been searched.", ["Check the candidates", "#review/candidates"]);
   else showNotice("reviewed", "Everything has been reviewed.", ["See the report", "#report"]);
 }
 
@@ -55,10 +58,16 @@ function drawEstimate({ estimate, detections, progress }) {
   const hasInterval = estimate && estimate.high !== null;
   $("figure-title").textContent = estimate ? "Visible animals, estimated" : "Detections, not yet reviewed";
   $("figure").textContent = number(estimate ? estimate.animals : detections);
-  $("interval").textContent = hasInterval ? `95% interval: ${number(estimate.low)} to ${number(estimate.high)}`
-    : estimate ? `At least ${number(estimate.low)}; no upper limit until a plot is searched` : "No interval yet";
+  $("interval").textContent = hasInterval
+    ? `95% interval: ${number(estimate.low)} to ${number(estimate.high)}`
+    : estimate
+      ? `At least ${number(estimate.low)}; no upper limit until a plot is searched`
+      : "No interval yet";
   const doubtful = progress.candidates[1] - detections;
-  const candidates = doubtful > 0 ? ` The candidates are the ${plural(detections, "detection")} and ${number(doubtful)} doubtful places.` : "";
+  const candidates =
+    doubtful > 0
+      ? ` The candidates are the ${plural(detections, "detection")} and ${number(doubtful)} doubtful places.`
+      : "";
   $("effort").textContent = `You see a random sample, so stop when the interval is narrow enough.${candidates}`;
   for (const [task, done] of Object.entries(progress)) $(`${task}-done`).textContent = done.map(number).join(" of ");
 }

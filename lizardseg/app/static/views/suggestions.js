@@ -37,21 +37,36 @@ export const suggestionsView = {
   draw(places, [here]) {
     if (here && !places.length) return location.replace("#mark");
     if (!places) return showNotice("none", ...whatIsMissing());
-    if (!places.length) return showNotice("suggestions", "Nothing more was found.", canLearn() ? ["Train and count", "#train"] : ["Look by eye", "#mark"]);
+    if (!places.length)
+      return showNotice(
+        "suggestions",
+        "Nothing more was found.",
+        canLearn() ? ["Train and count", "#train"] : ["Look by eye", "#mark"],
+      );
     const same = (a, b) => a.image.id === b.image.id && a.x === b.x && a.y === b.y;
     cards = places.map((place) => cards.find((card) => same(card.place, place)) ?? newCard(place));
     const isEnough = !here && gridsAnswered >= ENOUGH_GRIDS && animalsMarked() >= GOOD_ANIMALS;
     $("to-train").classList.toggle("primary", isEnough);
     const marked = places.some((place) => place.known.length) ? " (one with a blue dot is marked already)" : "";
     const task = `Click each picture that has an animal between the yellow corners${marked}`;
-    showScreen("suggestions", isEnough ? "You have answered enough to train and count. More answers still help where animals are rare." : `${task}, then save.`);
+    showScreen(
+      "suggestions",
+      isEnough
+        ? "You have answered enough to train and count. More answers still help where animals are rare."
+        : `${task}, then save.`,
+    );
     $("grid").replaceChildren(...cards.map((card) => card.root));
     drawCards();
   },
 };
 
 function newCard(place) {
-  const card = { place, verdict: "rejected", label: place.label, picture: closeUp(place, { known: place.known, onReady: drawCards }) };
+  const card = {
+    place,
+    verdict: "rejected",
+    label: place.label,
+    picture: closeUp(place, { known: place.known, onReady: drawCards }),
+  };
   const toggle = (verdict) => () => {
     const isSame = card.verdict === verdict && (verdict === "unsure" || card.label === chosenClass());
     Object.assign(card, { verdict: isSame ? "rejected" : verdict, label: chosenClass() });
@@ -71,7 +86,8 @@ function drawCards() {
   for (const { root, verdict, label } of cards) {
     root.className = `card ${verdict}`;
     root.firstChild.ariaPressed = verdict === "confirmed";
-    root.querySelector(".said").textContent = { confirmed: `✓ ${hasSeveralClasses() ? label : "Animal"}`, unsure: "Unsure" }[verdict] ?? "";
+    root.querySelector(".said").textContent =
+      { confirmed: `✓ ${hasSeveralClasses() ? label : "Animal"}`, unsure: "Unsure" }[verdict] ?? "";
   }
   const count = (verdict) => cards.filter((card) => card.verdict === verdict).length;
   $("save-grid").firstChild.textContent = `Save: ${plural(count("confirmed"), "animal")}, ${count("rejected")} not`;
@@ -83,10 +99,17 @@ $("all-animals").onclick = () => {
   drawCards();
 };
 $("save-grid").onclick = async () => {
-  const answers = cards.map(({ place: { image, x, y }, verdict, label }) => ({ image: image.id, x, y, verdict, label }));
+  const answers = cards.map(({ place: { image, x, y }, verdict, label }) => ({
+    image: image.id,
+    x,
+    y,
+    verdict,
+    label,
+  }));
   const answered = cards;
   cards = [];
-  if (await act("answer_suggestions", { answers }, `answered ${plural(answers.length, "suggestion")}`)) gridsAnswered += 1;
+  if (await act("answer_suggestions", { answers }, `answered ${plural(answers.length, "suggestion")}`))
+    gridsAnswered += 1;
   else cards = answered;
 };
 $("give-length").onsubmit = (event) => {

@@ -4,7 +4,11 @@ import { ask, showNotice, showScreen } from "../frame.js";
 import { change, events, get, status } from "../server.js";
 import { animalsMarked, canLearn, whatIsMissing } from "./tally.js";
 
-const VERDICTS = { better: "The model got better", worse: "The model got worse", unclear: "No clear difference between the two models" };
+const VERDICTS = {
+  better: "The model got better",
+  worse: "The model got worse",
+  unclear: "No clear difference between the two models",
+};
 
 export const isWorking = () => ["training", "counting"].includes(status.project?.job?.stage);
 
@@ -34,7 +38,13 @@ function drawComparison(comparison) {
     ? `In ${plural(plots, "searched plot")} that neither model learnt from. Each further plot that you search is added.`
     : "Search some plots in the review, and this will compare the two models there.";
   const row = ({ model, found, missed, false: wrong }, at) =>
-    element("tr", {}, ...[`${at ? "Now" : "Before"}: ${model}`, ...[found, missed, wrong].map(number)].map((cell) => element("td", {}, cell)));
+    element(
+      "tr",
+      {},
+      ...[`${at ? "Now" : "Before"}: ${model}`, ...[found, missed, wrong].map(number)].map((cell) =>
+        element("td", {}, cell),
+      ),
+    );
   $("comparison-rows").replaceChildren(...counts.map(row));
   $("comparison-rows").parentElement.hidden = !plots;
 }
@@ -43,13 +53,25 @@ function drawStart(models, count) {
   $("start").hidden = isWorking();
   $("start-title").textContent = count ? "Improve the model" : "Train a model, and count the whole survey";
   const learning = `It learns from your ${plural(animalsMarked(), "animal")} and from what you turned down.`;
-  const afterwards = count ? " Your answers are kept, but the interval then needs new ones, so do this early in the review." : "";
+  const afterwards = count
+    ? " Your answers are kept, but the interval then needs new ones, so do this early in the review."
+    : "";
   $("start-basis").textContent = canLearn() ? learning + afterwards : whatIsMissing()[0];
-  Object.assign($("train"), { textContent: count ? "Train again with my answers" : "Train and count", className: count ? "" : "primary", disabled: !canLearn() });
+  Object.assign($("train"), {
+    textContent: count ? "Train again with my answers" : "Train and count",
+    className: count ? "" : "primary",
+    disabled: !canLearn(),
+  });
   $("minutes").defaultValue = status.project.minutes;
   const others = models.filter((model) => model.name !== count?.model);
   $("other-models").replaceChildren(
-    ...others.map(({ id, name }) => element("button", { onclick: () => change("count_with", { model: id }) }, `Count with “${name}”, without training`)),
+    ...others.map(({ id, name }) =>
+      element(
+        "button",
+        { onclick: () => change("count_with", { model: id }) },
+        `Count with “${name}”, without training`,
+      ),
+    ),
   );
 }
 
@@ -62,13 +84,20 @@ function timeLeft(seconds) {
 events.addEventListener("status", () => {
   const { stage, share, left_s: left } = status.project?.job ?? {};
   $("job").hidden = !isWorking();
-  $("job-badge").textContent = isWorking() ? `${stage}${left === null ? "…" : ` ${Math.round(100 * share)}%`}` : stage === "failed" ? "failed" : "";
+  $("job-badge").textContent = isWorking()
+    ? `${stage}${left === null ? "…" : ` ${Math.round(100 * share)}%`}`
+    : stage === "failed"
+      ? "failed"
+      : "";
   if (!isWorking()) return;
-  $("job-title").textContent = stage === "training" ? "Training a model, before the count" : "Counting the whole survey";
+  $("job-title").textContent =
+    stage === "training" ? "Training a model, before the count" : "Counting the whole survey";
   if (left === null) $("job-progress").removeAttribute("value");
   else $("job-progress").value = share;
   $("job-time").textContent = timeLeft(left);
 });
 
-$("train").onclick = () => $("minutes").reportValidity() && change("train_and_count", { minutes: $("minutes").valueAsNumber || null });
-$("stop-job").onclick = async () => (await ask("Stop? Your marks are kept, but an unfinished training is lost.", "Stop")) && change("stop_job");
+$("train").onclick = () =>
+  $("minutes").reportValidity() && change("train_and_count", { minutes: $("minutes").valueAsNumber || null });
+$("stop-job").onclick = async () =>
+  (await ask("Stop? Your marks are kept, but an unfinished training is lost.", "Stop")) && change("stop_job");

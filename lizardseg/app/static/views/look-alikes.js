@@ -14,7 +14,9 @@ let isBusy = false;
 export function lookAlikes(marks) {
   const [x0, y0, x1, y1] = viewer.corners;
   const isFree = ({ x, y, span }) => !marks.some((mark) => Math.hypot(mark.x - x, mark.y - y) < span * APART_LENGTHS);
-  return found.filter((one) => one.image.id === viewer.image.id && one.x > x0 && one.x < x1 && one.y > y0 && one.y < y1 && isFree(one));
+  return found.filter(
+    (one) => one.image.id === viewer.image.id && one.x > x0 && one.x < x1 && one.y > y0 && one.y < y1 && isFree(one),
+  );
 }
 
 export function forgetLookAlikes() {
@@ -29,13 +31,19 @@ function note(text, canCheck = false) {
 export async function seekLookAlikes(isCloseEnough) {
   const path = `suggestions/${viewer.image.id}?${windowQuery(viewer.corners)}`;
   if (!canLearn()) return note(`They appear once ${LEAST_ANIMALS} animals are marked, and one is measured.`);
-  if (!isCloseEnough) return (asked = undefined), note("Zoom in to get some.");
+  if (!isCloseEnough) {
+    asked = undefined;
+    return note("Zoom in to get some.");
+  }
   if (isBusy || asked === `${path} ${status.version}`) return;
   [isBusy, asked] = [true, `${path} ${status.version}`];
   note("Looking for more like yours…");
   try {
     found = (await get(path)).view;
-    note(found.length ? `${plural(found.length, "look-alike")} here.` : "Nothing else here looks like yours.", found.length > 0);
+    note(
+      found.length ? `${plural(found.length, "look-alike")} here.` : "Nothing else here looks like yours.",
+      found.length > 0,
+    );
   } catch (error) {
     found = [];
     note(`None: ${error.message}`);
