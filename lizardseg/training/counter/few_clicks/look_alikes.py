@@ -20,10 +20,12 @@ from lizardseg.training.counter.few_clicks.tiles import TileSample, sample_tiles
 from lizardseg.training.counter.options import TrainOptions
 from lizardseg.training.engine import backend
 
-GROUND_MEGAPIXELS, MOST_MARKS = 1, 12
+MOST_MARKS = 12
+# The ground to draw from. Of many files, each tile costs the decoding of a whole photo.
+GROUND_MEGAPIXELS, FEW_FILES, MANY_FILES_MEGAPIXELS = 6, 4, 1
 EFFORT = 0.2  # of a full probe's, since a person is waiting
 WINDOW_MEGAPIXELS = 2.5  # as the networks see them; of a larger window, only the middle is searched
-LEAST_LIKENESS = 0.25  # a look-alike outscores this share of the marks, each as scored without it
+LEAST_LIKENESS = 0.5  # a look-alike outscores this share of the marks, each as scored without it
 MOST_IN_A_WINDOW = 60
 
 
@@ -47,7 +49,8 @@ class LookAlikes:
     def __init__(self, config: Config, **options: Any) -> None:
         given, rng = TrainOptions.from_keywords(**options), np.random.default_rng(config.seed)
         clicks = read_clicks(given.labelled, given.pasted, config)
-        self._clicks, self._sample = clicks, sample_tiles(clicks, GROUND_MEGAPIXELS, rng, MOST_MARKS)
+        megapixels = GROUND_MEGAPIXELS if len(clicks.imagery) <= FEW_FILES else MANY_FILES_MEGAPIXELS
+        self._clicks, self._sample = clicks, sample_tiles(clicks, megapixels, rng, MOST_MARKS)
         self._extractor = warm_up(config)
         self._probe = fit_probe(self._extractor, self._sample, rng, EFFORT)
         held_out = scan(self._extractor, self._probe, _marked_tiles(self._sample)).held_out
