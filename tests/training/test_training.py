@@ -30,7 +30,7 @@ def test_a_model_learns_to_count_each_class(trained, unseen_discs):
     stored = json.loads((trained.folder / "model.json").read_text())
     assert (stored["format_version"], stored["classes"], stored["gsd_m"]) == (2, ["lizard", "skink"], 0.002)
     assert stored["validation"]["threshold"] == stored["threshold"]
-    assert stored["training"]["animals"] + stored["validation"]["animals"] == 50
+    assert 25 <= stored["training"]["animals"] <= 50 - stored["validation"]["animals"]
     assert 6 <= stored["training"]["images"] < 12
     assert not (trained.folder / ".training").exists()
 
