@@ -86,7 +86,7 @@ def time_workers(generator: Generator, config: Config, batches: int = WORKER_BAT
     print("\n| Workers | Samples a second | For each second of the main process's time |\n|---|---|---|")
     shape, clocks = (config.data.batch_size, config.data.crop_px), []
     watch = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: clocks.append((time.monotonic(), time.process_time()))
+        on_train_batch_end=lambda *_, **__: clocks.append((time.monotonic(), time.process_time()))
     )
     for workers in (1 << power for power in range(cores().bit_length())):
         data = CropDataset(generator, config.stages[-1], shape, {"mask": 1}, config.seed, workers=workers)
