@@ -21,7 +21,7 @@ from lizardseg.evaluation.outcomes import (
 )
 from lizardseg.imagery import Raster, Window, encode_picture
 from lizardseg.metrics.scores import pool
-from lizardseg.names import printable
+from lizardseg.names import distinct_names
 from lizardseg.training.tracking.figures import precision_recall
 
 GALLERY_SIZE = 24
@@ -63,9 +63,10 @@ def write_page(
 ) -> None:
     """One file that needs no other. `names` are those of the cases' images."""
     compared = [model, against] if against else [model]
-    labels = [printable(outcomes.model.folder.resolve().name) for outcomes in compared]
-    if len(set(labels)) < len(labels):
-        labels = [f"{label} ({option})" for label, option in zip(labels, ("--model", "--against"), strict=True)]
+    folders = list(dict.fromkeys(outcomes.model.folder.resolve() for outcomes in compared))
+    labels = distinct_names(folders)
+    if len(folders) < len(compared):  # one model at two thresholds
+        labels = [f"{labels[0]} at {outcomes.scores['threshold']:g}" for outcomes in compared]
     galleries = list(_galleries(model, against, labels))
     _fill([crop for gallery in galleries for crop in gallery.crops], model, bands)
     environment = jinja2.Environment(

@@ -63,7 +63,7 @@ def masked_loss(loss: str | Loss) -> Loss:
     It is given logits, unless it is one of Keras's own or says `from_logits=False`; then it is given probabilities.
     """
     if loss is mask_loss:
-        return mask_loss
+        return LOSSES["mask"]
     inner = keras.losses.get(loss)
     settings = inner.get_config() if isinstance(inner, keras.Loss) else {}
     takes_logits = settings.get("from_logits", not inner.__module__.startswith("keras."))

@@ -212,7 +212,7 @@ def _write_geotiff(tiling: _Tiling, path: Path) -> Path:
             with rasterio.open(draft, "w", "GTiff", **profile) as file:
                 for _, cells, values in tiling.blocks():
                     file.write(values.transpose(2, 0, 1), window=((cells.y0, cells.y1), (cells.x0, cells.x1)))
-                    written += np.count_nonzero(~np.isnan(values))
+                    written += int(np.count_nonzero(~np.isnan(values)))
             with rasterio.open(draft) as file:  # GDAL only logs a write that fails as a file is closed
                 stored = sum(np.count_nonzero(~np.isnan(file.read(window=w))) for _, w in file.block_windows(1))
         except rasterio.errors.RasterioIOError as error:

@@ -67,5 +67,5 @@ class KerasCallbacks:
 
     def _changed(self, rate: float) -> float:
         """The optimizer's rate, which was set to `rate` and has only 32 bits."""
-        present = self._trainer.optimizer.learning_rate.numpy()
+        present = keras.ops.convert_to_numpy(self._trainer.optimizer.learning_rate)
         return rate if present == np.float32(rate) else float(present)

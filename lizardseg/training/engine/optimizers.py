@@ -96,7 +96,7 @@ class StagedOptimizer(keras.Optimizer):
         norm = ops.sqrt(sum(ops.sum(gradient * gradient) for gradient in gradients))
         clip = LONGEST_GRADIENT / ops.maximum(norm, LONGEST_GRADIENT)
         of_mean, of_gradient, epsilon = self._coefficients()
-        rate, orthogonal_step = self.learning_rate.value, self._orthogonal_step.value
+        rate, orthogonal_step = self.learning_rate.value, self._orthogonal_step.value  # type: ignore[attr-defined]
         kept, orthogonal_rate, is_plain = 1 - rate * self._decay.value, rate * orthogonal_step, orthogonal_step == 0
 
         for group, gradient, means, squares in zip(self._groups, gradients, self._means, self._squares, strict=True):
