@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cv2
+
 import lizardseg
 from lizardseg.app.learning.labelset import LabelSet, Places, label_set
 from lizardseg.app.marking import animals, image_view
@@ -39,6 +41,8 @@ class Suggester:
     def __init__(self, session: Session) -> None:
         self._session, self._project = session, session.require_project()
         self._warming, self._viewing, self._filling = (threading.Lock() for _ in range(3))
+        # Starting Keras ends OpenCV's threads, which is unsafe while they resize a tile. So they never begin.
+        cv2.setNumThreads(0)
         self._warm_up_timer: threading.Timer | None = None
         self._look_alikes: tuple[LookAlikes, dict[int, Decision]] | None = None
         self._pool: list[Suggestion] = []
