@@ -83,7 +83,8 @@ class SmallSite:
         )
         seed = "same" if recount.disguised else recount.model
         model = {"length_px": LENGTH_PX, "threshold": 0.5, "config": {"seed": seed}}
-        return Results(folder, (self.input,), candidates, ("animal",), recount.threshold, model, {})
+        settings = {"disguised": recount.disguised}  # Or it would pass for the first count at another threshold.
+        return Results(folder, (self.input,), candidates, ("animal",), recount.threshold, model, settings)
 
     def label(self, folder: Path) -> None:
         """Mark the animals nearest to one side, then answer the surest suggestions: neither is a random sample."""
