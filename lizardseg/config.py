@@ -62,7 +62,6 @@ class Network(Section):
     dilation_stride: Literal[4, 16] | None = Field(
         None, description="Pixels to a cell where they sit in `fast`; null is 4, or 16 at a kernel of 1."
     )
-    extra_coarse: bool = Field(False, description="One more convolution at stride 16, beside dilation at stride 4.")
     use_bias: bool = Field(False, description="Bias in the `paper` convolutions.")
     atrous_batch_norm: bool = Field(True, description="Batch norm in the dilated blocks.")
     shrink: Literal[1, 2, 4] = Field(1, description="The `fast` first look sees imagery this many times smaller.")

@@ -162,7 +162,7 @@ def _fast(picture: Tensor, network: Network, classes: int, mask_channels: int) -
     if not network.dilates_finely:
         for branch in [_dilated(x, network, width, rate) for rate in network.dilation_rates]:
             x = layers.Add()([x, conv(branch, 4 * width, 1, norm=False, relu=False, initializer="zeros")])
-    if network.extra_coarse or not network.dilates_finely:
+    if not network.dilates_finely:
         x = conv(x, 4 * width)
     x = conv(merge_up(x, middle), 2 * width)
     outputs = {"centres": _centres(x, classes)}

@@ -77,7 +77,7 @@ def test_a_model_stored_with_its_dilation_at_stride_16_is_fine_tuned(disc_labels
     config, parent = load_config(settings={**settings, "model.dilation_stride": 16}), make_model(tmp_path)
     network = build_unet(config, 2)
     network.save(tmp_path / "first.keras")
-    stored = config.model_dump(mode="json", exclude={"model": {"dilation_stride", "extra_coarse"}})
+    stored = config.model_dump(mode="json", exclude={"model": {"dilation_stride"}})
     save_model(replace(parent, config=stored, precision={"first": "f32"}))
     data = prepare_data(TrainOptions(LabelOptions(disc_labels), configured=ConfigOptions(init=tmp_path, gsd_mm=2)))
     data.corpus.cache.close()
