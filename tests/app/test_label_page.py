@@ -42,7 +42,7 @@ def test_the_whole_way_from_an_unlabelled_mosaic_to_a_report_with_an_interval(tm
         person.mark(4, measured=1)
         assert [mark.length_px for mark in stored(out)] == [pytest.approx(LENGTH_PX, abs=1), None, None, None]
         screen.look_at(512, 384, 1.5)
-        expect(page.locator("#check-in-view")).to_be_visible(timeout=300_000)
+        expect(page.locator("#in-view")).to_contain_text(re.compile("here|None"), timeout=300_000)
         page.click("#check-in-view")
         expect(page.locator("#save-grid")).to_be_visible()
         page.click("#all-animals")

@@ -28,8 +28,10 @@ function note(text, canCheck = false) {
   $("check-in-view").hidden = !canCheck;
 }
 
+const presentRequest = () => `suggestions/${viewer.image.id}?${windowQuery(viewer.corners)}`;
+
 export async function seekLookAlikes(isCloseEnough) {
-  const path = `suggestions/${viewer.image.id}?${windowQuery(viewer.corners)}`;
+  const path = presentRequest();
   if (!canLearn()) return note(`They appear once ${LEAST_ANIMALS} animals are marked, and one is measured.`);
   if (!isCloseEnough) {
     asked = undefined;
@@ -40,10 +42,10 @@ export async function seekLookAlikes(isCloseEnough) {
   note("Looking for more like yours…");
   try {
     found = (await get(path)).view;
-    note(
-      found.length ? `${plural(found.length, "look-alike")} here.` : "Nothing else here looks like yours.",
-      found.length > 0,
-    );
+    const words = found.length ? `${plural(found.length, "look-alike")} here.` : "Nothing else here looks like yours.";
+    // If the view or the marks have moved on, the redraw leads to another search.
+    if (asked === `${presentRequest()} ${status.version}`) note(words, found.length > 0);
+    else asked = undefined;
   } catch (error) {
     found = [];
     note(`None: ${error.message}`);
