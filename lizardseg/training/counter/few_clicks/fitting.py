@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from lizardseg.config import Config
+from lizardseg.config import Config, load_config
 from lizardseg.data.generator import Generator
 from lizardseg.data.pieces import Piece
 from lizardseg.imagery import Pixels
@@ -41,6 +41,10 @@ GROUND_LOGIT = -6.0  # of typical ground in a probe that serves as the second lo
 # The probe merges neighbours, so it errs low more than high.
 FEWEST, MOST = 0.9, 1.3
 FIRST_LOOK_DOUBTFUL = 1.5  # in multiples of the animals, the rank down to which the first look is not taught
+# A first look that saw few animals on little ground knows both by heart, and scores new animals far lower.
+LEAST_CANDIDATES = 200  # that it may pass on in such a sample
+# A probe's logits differ more from view to view than a trained network's, so more of its calls are close.
+PROBE_TTA = {"tta_below": 2.0, "tta_above": None, "tta_margins": (2.0, 1.0)}
 CALIBRATION_MEGAPIXELS, CALIBRATION_ANIMALS, LEAST_OCCUPIED = 8, 300, 8
 EXPORT_S, CALIBRATION_PROBINGS = 7, 1  # calibration takes these seconds, and so many times as long as the probe did
 
@@ -69,6 +73,7 @@ def fit(data: FewClicksData, config: Config, run: Run, own_callbacks: Sequence[C
     else:
         window_px, finds = config.second_look.window_px or VIEW_PX, data.scan.finds
         save_look(_probe_look(data), "second", folder)
+        config = _with_open_gate(config, sample)
 
     log.info("Training the first look.")
     generator, negatives = labeller.generator(finds, 1, FIRST_LOOK_DOUBTFUL), labeller.known_negatives
@@ -86,7 +91,7 @@ def fit(data: FewClicksData, config: Config, run: Run, own_callbacks: Sequence[C
         outlines=False,
         precision={"first": "f32", "second": "f32"},
         config=config.model_dump(mode="json"),
-        decoding=decoding_for(config),
+        decoding=decoding_for(config).model_copy(update={} if data.is_self_trained else PROBE_TTA),
         gsd_by_height=data.gsd_by_height,
     )
     # The gate, precision and threshold at which a count best gives back the marks and the pseudo-labels.
@@ -124,6 +129,11 @@ def _probe_look(data: FewClicksData) -> keras.Model:
     kernel, bias = probe.kernel.copy(), probe.bias.copy()
     kernel[:, 0], bias[0] = gain * kernel[:, 0], gain * (bias[0] - cut)
     return build_probe_look(data.encoder, kernel, bias, data.sample.length_px)
+
+
+def _with_open_gate(config: Config, sample: TileSample) -> Config:
+    allowed = max(config.predict.false_candidates, round(LEAST_CANDIDATES / sample.megapixels))
+    return load_config(config, {"predict.false_candidates": allowed})
 
 
 def _calibration_images(sample: TileSample, generator: Generator, seed: int) -> list[ValidationImage]:
