@@ -87,7 +87,7 @@ def test_count_finds_each_animal_once_across_tiles_and_blocks(detector, tmp_path
     write_picture(tmp_path / "mosaic.png", rgb)
     results = lizardseg.count(tmp_path / "mosaic.png", detector.folder, tmp_path / "out")
     assert_found([(d.x_px, d.y_px) for d in results.detections], true, within=8)
-    assert "mAP" in (tmp_path / "out" / "report.html").read_text()
+    assert "validated on too few animals" in (tmp_path / "out" / "report.html").read_text()
     with pytest.raises(ConfigError, match="only boxes"):
         lizardseg.count(tmp_path / "mosaic.png", detector, tmp_path / "other", probability=True)
 

@@ -265,8 +265,9 @@ def test_a_mistake_gets_one_line_before_any_trial(old, new, options, message, di
 def test_points_cannot_be_swept_by_a_score_of_outlines(disc_labels, tmp_path):
     (tmp_path / "points.csv").write_text("image,x,y\n" + "".join(f"{number}.png,50,50\n" for number in range(10)))
     plan = {"algorithm": "grid", "parameters": {"model.filters": [8]}, "spec": {"metric": "val_jaccard"}}
+    options = {"images": disc_labels, "encoder": "none", "length_px": (16, 24)}
     with pytest.raises(LizardsegError, match="val_jaccard needs labels that are all outlines"):
-        lizardseg.sweep(plan, tmp_path / "points.csv", tmp_path / "out", images=disc_labels, encoder="none")
+        lizardseg.sweep(plan, tmp_path / "points.csv", tmp_path / "out", **options)
 
 
 def test_a_sweep_without_optuna_names_the_install_command(tmp_path, monkeypatch):

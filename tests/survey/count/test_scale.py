@@ -17,7 +17,7 @@ PLACES_M = [(-6, 4), (5, 2), (0, -5)]
 
 
 def coarser(path, times):
-    return mosaic(path, scene(99, 99, [(50, 50)], radius=10 / times), transform=UPRIGHT @ Affine.scale(times))
+    return mosaic(path, scene(199, 199, [(50, 50)], radius=10 / times), transform=UPRIGHT @ Affine.scale(times))
 
 
 @pytest.mark.parametrize(("times", "codes"), [(0.5, []), (1.4, []), (2, ["scale-coarse"])])
