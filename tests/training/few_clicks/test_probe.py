@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -8,7 +10,7 @@ from lizardseg.models.onnx_graph import write_onnx
 from lizardseg.models.probe import build_probe_look
 from lizardseg.predict.runtime import openvino_network
 from lizardseg.training.counter.few_clicks import probe
-from lizardseg.training.counter.few_clicks.abundance import by_recall, from_answers
+from lizardseg.training.counter.few_clicks.abundance import by_recall, count_matching_threshold, from_answers
 from lizardseg.training.counter.few_clicks.asking import doubtful_ranks
 from lizardseg.training.counter.few_clicks.features import extract, load_extractor
 
@@ -62,3 +64,11 @@ def test_the_probe_as_a_second_look_scores_as_it_does_on_the_features(encoder, c
     inner = np.s_[3:-3, 3:-3]
     assert np.abs(heat - expected[1:, 1:])[inner].mean() < 0.1 * expected[inner].std()
     np.testing.assert_allclose(32 * np.exp(centres[8:-8, 8:-8, 1:3]), 64, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("scores", "threshold"), [([0.99, 0.2, 0.98, 0.4, 0.1], 0.3), ([0.9], 0.15), ([0.9, 0.8, 0.7], 0.425)]
+)
+def test_a_probes_threshold_gives_as_many_animals_as_were_estimated(scores, threshold):
+    case = SimpleNamespace(truth=SimpleNamespace(annotations="abc"), found=[SimpleNamespace(score=s) for s in scores])
+    assert count_matching_threshold([case]) == pytest.approx(threshold)

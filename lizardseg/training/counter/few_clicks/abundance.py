@@ -1,14 +1,17 @@
 """How many of a probe's finds are animals, without complete labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from lizardseg.predict.evaluation import Case
 from lizardseg.training.counter.few_clicks.finds import LOGIT
 from lizardseg.training.counter.few_clicks.probe import Scan
 from lizardseg.training.counter.few_clicks.tiles import TileSample
+from lizardseg.training.counter.validation import LOWEST_SCORE
 
 LOWEST_RECALL, HIGHEST_RECALL = 0.15, 0.7  # beyond these, a count rests on one lucky or unlucky click
 LOOK_ALIKES = 2.5  # an estimate this many times the least that the clicks allow is taken to count other things too
@@ -35,6 +38,17 @@ def estimate_abundance(scan: Scan, sample: TileSample) -> Abundance:
     estimates = by_recall(logits, scan.held_out[clicked if clicked.any() else sample.labels >= 0])
     animals = min(np.median(estimates), LOOK_ALIKES * estimates.min(), len(logits))
     return Abundance(round(animals), from_answers=False)
+
+
+def count_matching_threshold(cases: Sequence[Case]) -> float:
+    """The threshold at which there are as many detections as the cases have labels, wherever those lie.
+
+    Among a few pseudo-labels, the best F1 would only part the marks, which the model was fitted to, from the rest.
+    """
+    animals = sum(len(case.truth.annotations) for case in cases)
+    scores = [found.score for case in cases for found in case.found] + [LOWEST_SCORE] * (animals + 1)
+    ranked = [1.0, *sorted(scores, reverse=True)]
+    return round((ranked[animals] + ranked[animals + 1]) / 2, 4)
 
 
 def by_recall(logits: np.ndarray, held_out: np.ndarray) -> np.ndarray:

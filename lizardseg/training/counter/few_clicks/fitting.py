@@ -20,6 +20,7 @@ from lizardseg.models.probe import build_probe_look
 from lizardseg.models.unet import build_second_look, build_unet
 from lizardseg.predict.familiarity import describe_images
 from lizardseg.training.counter.calibration import LOWEST_GATE, Calibrator
+from lizardseg.training.counter.few_clicks.abundance import count_matching_threshold
 from lizardseg.training.counter.few_clicks.cutouts import own_compositor
 from lizardseg.training.counter.few_clicks.features import load_extractor
 from lizardseg.training.counter.few_clicks.finds import LOGIT
@@ -98,6 +99,8 @@ def fit(data: FewClicksData, config: Config, run: Run, own_callbacks: Sequence[C
     calibrator = Calibrator(config, sample.length_px, density=None)
     images = _calibration_images(sample, generator, config.seed)
     as_seen, found = calibrator.calibrate(as_seen, images, generator, run.deadline)
+    if not data.is_self_trained:
+        as_seen = replace(as_seen, threshold=count_matching_threshold(found.cases))
     checked = self_check(as_seen, sample, found, outcome.total_steps, timed=bool(deadline))
     model = replace(
         as_seen,
