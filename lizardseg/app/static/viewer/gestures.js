@@ -37,11 +37,12 @@ export function followGestures(viewer) {
   canvas.onpointerup = (event) => {
     if (press?.drag) press.drag.end?.(pointOf(event));
     else if (press && event.button === 0) {
+      // By the place in the picture, which may have moved under the pointer.
       const isSecond =
         lastClick &&
         event.timeStamp - lastClick.timeStamp < DOUBLE_CLICK_MS &&
-        apart(event, lastClick) <= CLICK_SLACK_PX;
-      lastClick = event;
+        Math.hypot(press.point.x - lastClick.x, press.point.y - lastClick.y) * viewer.scale <= CLICK_SLACK_PX;
+      lastClick = { timeStamp: event.timeStamp, ...press.point };
       if (!isSecond) viewer.layer.click?.(press.point, event); // A double click is one animal.
     }
     press = undefined;
