@@ -1,10 +1,12 @@
 """Fitting a counter to a few marks: the second look from the probe, the first from the second's finds, calibration."""
 
 import logging
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -47,6 +49,7 @@ LEAST_CANDIDATES = 200  # that it may pass on in such a sample
 # A probe's logits differ more from view to view than a trained network's, so more of its calls are close.
 PROBE_TTA = {"tta_below": 2.0, "tta_above": None, "tta_margins": (2.0, 1.0)}
 CALIBRATION_MEGAPIXELS, CALIBRATION_ANIMALS, LEAST_OCCUPIED = 8, 300, 8
+LEAST_PROBINGS = 6  # self-training needs so many times as long as the probe took
 EXPORT_S, CALIBRATION_PROBINGS = 7, 1  # calibration takes these seconds, and so many times as long as the probe did
 
 
@@ -55,6 +58,10 @@ def fit(data: FewClicksData, config: Config, run: Run, own_callbacks: Sequence[C
     sample, folder, callbacks = data.sample, run.checkpoints, [run.epoch_logger(), *own_callbacks]
     ground = describe_images([t.truth.width * t.truth.height for t in sample.tiles], lambda n: sample.tiles[n].pixels)
     deadline = run.deadline
+    if deadline and _too_short_to_self_train(data, deadline, folder):
+        log.warning("There is too little time to train the second look, so the probe serves. Give more --minutes.")
+        config = load_config(config, {"few_clicks.self_training_from": sys.maxsize})
+        data = replace(data, config=config)
     if deadline:
         deadline -= EXPORT_S + CALIBRATION_PROBINGS * data.probing_s + SPARE_SHARE * (deadline - time.monotonic())
     keras.utils.set_random_seed(config.seed)
@@ -111,6 +118,12 @@ def fit(data: FewClicksData, config: Config, run: Run, own_callbacks: Sequence[C
         | checked,
     )
     return finish_model(model, None, run)
+
+
+def _too_short_to_self_train(data: FewClicksData, deadline: float, checkpoints: Path) -> bool:
+    """Its searches of the sample would then leave it so few steps that the probe is far better. One begun goes on."""
+    begun = (checkpoints / "second.npz").exists()
+    return data.is_self_trained and not begun and deadline - time.monotonic() < LEAST_PROBINGS * data.probing_s
 
 
 def _for_self_training(labeller: Labeller, data: FewClicksData) -> Labeller:
