@@ -32,7 +32,7 @@ from lizardseg.training.engine import backend
 SECONDS, WORKER_BATCHES = 4, 400
 
 
-class Measured(Exception):
+class Measured(BaseException):
     """Ends the training."""
 
 
